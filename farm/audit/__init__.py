@@ -1,0 +1,1 @@
+"""Rules that turn facts and a policy into findings."""

@@ -1,0 +1,1 @@
+"""Readers that turn ELF files and fatbins into facts."""

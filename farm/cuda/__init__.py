@@ -1,0 +1,1 @@
+"""Arch lists, and which GPU runs which code."""

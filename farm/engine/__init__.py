@@ -1,0 +1,1 @@
+"""Placing, running, retrying and resuming jobs."""

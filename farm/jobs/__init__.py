@@ -1,0 +1,1 @@
+"""The values that the pipeline, the engine and the nodes exchange."""

@@ -1,0 +1,36 @@
+"""Inside what a job's command runs."""
+
+from msgspec import Struct
+
+from farm.jobs.tree import Tree
+
+
+class Image(Struct, frozen=True, kw_only=True):
+    """A `reference` to pull, or a `dockerfile` to build, which is a path inside `context`."""
+
+    reference: str = ""
+    dockerfile: str = ""
+    context: Tree = Tree()
+    arguments: dict[str, str] = {}
+    setup: str = ""  # bash, run as root and kept as a layer on top
+
+
+class Bare(Struct, frozen=True, tag="bare"):
+    """Straight on the node, with its login PATH and HOME."""
+
+
+class Container(Struct, frozen=True, tag="container"):
+    """In a container, as the node's user, with no GPU unless one was asked for."""
+
+    image: Image
+
+
+class Room(Struct, frozen=True, tag="room", kw_only=True):
+    """The command runs on the node, and is given a way to launch programs in a clean room."""
+
+    cpu: str  # of the programs to launch; emulated when it is not the node's
+    image: Image | None = None  # None: a minimal room made of the node's own libc
+    libraries: tuple[str, ...] = ()  # what the user is told to supply
+
+
+Environment = Bare | Container | Room

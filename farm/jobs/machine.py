@@ -1,0 +1,52 @@
+"""What probing finds out about a node."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Role = Literal["build", "smoke"]
+
+
+class Gpu(Struct, frozen=True):
+    uuid: str
+    name: str
+    arch: str  # the compute capability without its dot: "90"
+    memory_mib: int = 0
+
+
+class Toolkit(Struct, frozen=True):
+    home: str
+    version: str  # nvcc's own: "13.0.88"
+    libraries: tuple[str, ...] = ()  # bare names of those it can link: "cudart", "nvrtc"
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    """A host, or the inside of a container image."""
+
+    os: str  # "linux" or "macos"
+    cpu: str  # "x86_64" or "aarch64", also where the system says "arm64"
+    cores: int = 1
+    memory_mib: int = 0
+    disk_free_mib: int = 0
+    distribution: str = ""
+    glibc: str = ""
+    root: bool = False
+    programs: tuple[str, ...] = ()  # those on PATH, among the ones that farm has a use for
+    compilers: dict[str, str] = {}  # "g++", "aarch64-linux-gnu-g++": first line of --version
+    toolkit: Toolkit | None = None
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    # Abilities that were tried and failed, each with why and the remedy.
+    # Keys: "docker", "bubblewrap", "linger".
+    lacks: dict[str, str] = {}
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    """An inventory entry with what is known of it."""
+
+    name: str
+    roles: tuple[Role, ...] = ("build", "smoke")
+    labels: tuple[str, ...] = ()
+    slots: int = 1
+    machine: Machine | None = None  # from the last probe that passed; None if none ever did
+    trouble: str = ""  # why it takes no jobs now: down, set aside or drained

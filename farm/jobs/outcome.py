@@ -1,0 +1,43 @@
+"""How a job ended."""
+
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from farm.jobs.tree import Tree
+
+State = Literal["waiting", "running", "passed", "failed", "error", "cancelled", "not-run"]
+Severity = Literal["error", "warning", "note"]
+Verdict = Literal["failed", "error", "cancelled", "partial", "ready"]
+
+Facts = TypeVar("Facts", bound=Struct)
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    path: str
+    message: str
+    fix: str
+    waived: str = ""  # the recipe's reason; a waived finding is only a note
+
+
+class Outcome(Struct, frozen=True):
+    state: State
+    reason: str = ""  # what happened, in one line; empty for a pass
+    cause: str = ""  # the likely cause, where the failure is a known one
+    fix: str = ""
+    outputs: Tree = Tree()
+    findings: tuple[Finding, ...] = ()
+    facts: dict[str, Any] = {}  # a struct of the stage's own, as `facts_of` gives it
+    cached: bool = False
+    cache_note: str = ""  # why nothing was reused
+
+    def read(self, kind: type[Facts]) -> Facts:
+        return msgspec.convert(self.facts, kind)
+
+
+def facts_of(facts: Struct) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(facts)
+    return fields

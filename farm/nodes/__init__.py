@@ -1,0 +1,1 @@
+"""Reaching machines and running job directories on them."""

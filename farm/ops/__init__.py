@@ -1,0 +1,1 @@
+"""Nightly runs, notices, publishing and retention."""

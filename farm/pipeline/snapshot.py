@@ -1,0 +1,31 @@
+"""All that a plan depends on beside the recipe. A resumed run reuses it."""
+
+from msgspec import Struct
+
+from farm.jobs.machine import Node
+from farm.jobs.tree import Tree
+
+
+class Checkout(Struct, frozen=True, kw_only=True):
+    tree: Tree
+    repo: str = ""  # with no password; empty for a working tree with no remote
+    ref: str = ""
+    commit: str = ""
+    dirty: bool = False  # has edits that are in no commit
+    fork: bool = False
+    epoch: int = 0  # the commit's time, which archives carry
+    missing_submodules: tuple[str, ...] = ()
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    source: Checkout
+    version: str
+    targets: tuple[str, ...]  # those chosen
+    archs: dict[str, str]  # each target's list as written, after --archs and `archs_from`
+    archs_forced: tuple[str, ...] = ()  # targets where it overrules the steps' own lists too
+    nodes: tuple[Node, ...]
+    fatbins: Tree | None = None  # from --fatbins
+    host_only: bool = False
+    no_cache: bool = False
+    # The audit's facts on the last release, by "TARGET/PACKAGE".
+    previous: dict[str, dict[str, object]] = {}

@@ -1,0 +1,1 @@
+"""One whole run: resolve, plan, execute, report."""

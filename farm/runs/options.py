@@ -1,0 +1,21 @@
+"""What a person or a nightly asks of one run."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class BuildOptions(Struct, frozen=True, kw_only=True):
+    folder: str = "."  # that holds farm.toml
+    targets: tuple[str, ...] = ()  # names or globs; empty: all
+    archs: str = ""
+    version: str = ""
+    version_suffix: str = ""  # added to the version that was found, as a nightly's stamp
+    repo: str = ""
+    ref: str = ""
+    fatbins: str = ""
+    host_only: bool = False
+    no_cache: bool = False
+    inventory: str = ""
+    out: str = "dist"  # relative to `folder`; empty: the files stay in the store
+    trigger: Literal["manual", "nightly", "dashboard"] = "manual"

@@ -1,0 +1,1 @@
+"""Everything that outlives a command: runs, logs and files by hash."""
