@@ -1,0 +1,77 @@
+"""One SQLite file, shared by threads and by processes."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from farm.errors import StoreError
+
+FORMAT_VERSION = 1
+_SCHEMA = Path(__file__).with_name("schema")
+
+
+class Database:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lock = threading.RLock()
+        with self._explained():
+            self._connection = sqlite3.connect(
+                file, timeout=60, isolation_level=None, check_same_thread=False
+            )
+            self._connection.row_factory = sqlite3.Row
+            self._refuse_newer_format()
+            self._connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;"
+            )
+            for part in sorted(_SCHEMA.glob("*.sql")):
+                self._connection.executescript(part.read_text())
+            if self._format() == 0:
+                self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def query(self, sql: str, *parameters: Any) -> list[sqlite3.Row]:
+        """Run one statement, and give all its rows."""
+        with self._lock, self._explained():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            if self._connection.in_transaction:
+                yield
+                return
+            self.query("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.query("COMMIT")
+            except BaseException:
+                self._connection.rollback()
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _format(self) -> int:
+        return int(self._connection.execute("PRAGMA user_version").fetchone()[0])
+
+    def _refuse_newer_format(self) -> None:
+        if self._format() > FORMAT_VERSION:
+            raise StoreError(
+                f"this store has format {self._format()}, and this farm reads {FORMAT_VERSION}",
+                where=str(self._file),
+                fix="upgrade farm, or point FARM_HOME at another folder",
+            )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise StoreError(
+                str(error),
+                where=str(self._file),
+                fix="check that its disk has room and that you may write there, then `farm resume`",
+            ) from error

@@ -1,0 +1,48 @@
+"""The store's folder, and the one object that opens all its parts."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+
+from farm.errors import StoreError
+from farm.store.blobs import BlobStore
+from farm.store.database import Database
+from farm.store.jobs import Jobs
+from farm.store.runs import Runs
+
+
+def default_home() -> Path:
+    if home := os.environ.get("FARM_HOME"):
+        return Path(home).expanduser().absolute()
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "farm"
+
+
+class Store:
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = home or default_home()
+        try:
+            self.home.mkdir(parents=True, exist_ok=True)
+            self.blobs = BlobStore(self.home / "blobs")
+        except OSError as error:
+            raise StoreError(
+                f"cannot keep the store here: {error.strerror}",
+                where=str(self.home),
+                fix="set FARM_HOME to a folder of yours on a local disk",
+            ) from error
+        self.database = Database(self.home / "farm.db")
+        self.runs = Runs(self.database)
+        self.jobs = Jobs(self.database)
+
+    def run_folder(self, run: int) -> Path:
+        """Holds `inputs.json`, `report.json`, `farm.log` and `logs/`."""
+        return self.home / "runs" / str(run)
+
+    def log_path(self, run: int, job: str) -> Path:
+        return self.run_folder(run) / "logs" / log_name(job)
+
+
+def log_name(job: str) -> str:
+    """Readable, and still distinct for ids that differ only in what a file name cannot hold."""
+    plain = re.sub(r"[^A-Za-z0-9_.+-]", "-", job)[:120]
+    return f"{plain}-{hashlib.sha256(job.encode()).hexdigest()[:6]}.log"

@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+from tests.project import Project
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def farm_home(tmp_path, monkeypatch):
+    """No test touches the store of the person who runs it."""
+    home = tmp_path / "farm-home"
+    monkeypatch.setenv("FARM_HOME", str(home))
+    return home
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
