@@ -1,0 +1,235 @@
+"""The one report of a run. Encoded as it is, it is also the JSON view.
+
+Every report ever saved must load, so a new field needs a default, and none is renamed.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from farm.jobs.job import Stage
+from farm.jobs.outcome import Severity, State, Verdict
+
+SCHEMA = 1
+Progress = Literal["running", "cut-off", "ended"]
+
+_EXIT_CODES: dict[Verdict, int] = {
+    "failed": 1,
+    "error": 3,
+    "cancelled": 130,
+    "partial": 0,
+    "ready": 0,
+}
+
+
+def exit_code(verdict: Verdict, strict: bool = False) -> int:
+    return 1 if strict and verdict == "partial" else _EXIT_CODES[verdict]
+
+
+class LogLine(Struct, frozen=True, kw_only=True):
+    offset: int  # of its first byte in the log
+    text: str
+    telling: bool = False  # it names the failure, where the others are context
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    mode: str
+    state: State
+    test: str = ""
+    reason: str = ""
+    seconds: float = 0
+
+
+class Room(Struct, frozen=True, kw_only=True):
+    """The clean host that a smoke job's launches ran on."""
+
+    isolation: str = ""
+    image: str = ""
+    glibc: str = ""
+    emulation: str = ""  # empty on a real CPU
+    gpu: str = ""
+
+
+class JobReport(Struct, frozen=True, kw_only=True):
+    id: str
+    stage: Stage
+    target: str | None  # None for a shared job
+    node: str | None  # None for work on the controller
+    state: State
+    cached: bool = False
+    seconds: float = 0
+    log: str = ""  # an absolute path
+    reason: str = ""
+    launches: tuple[Launch, ...] = ()
+    title: str = ""
+    targets: tuple[str, ...] = ()  # those whose verdict depends on it
+    after: tuple[str, ...] = ()
+    started: float | None = None
+    finished: float | None = None
+    attempts: int = 0
+    cause: str = ""
+    fix: str = ""
+    excerpt: tuple[LogLine, ...] = ()  # only of a failure
+    cache_note: str = ""  # why nothing was reused
+    room: Room | None = None
+
+    @property
+    def broke(self) -> bool:
+        return self.state in ("failed", "error")
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("waiting", "running")
+
+
+class File(Struct, frozen=True, kw_only=True):
+    """A blob of the store, and its place under `--out`."""
+
+    name: str
+    sha256: str
+    bytes: int
+    program: bool = False
+
+
+class Artifact(Struct, frozen=True, kw_only=True):
+    path: str  # absolute: under `--out` once it is written there, otherwise in the store
+    target: str
+    sha256: str
+    bytes: int
+    name: str = ""  # the archive's file name
+    package: str = ""
+    host_only: bool = False
+    extras: tuple[File, ...] = ()  # its `.sha256`, debug symbols, the standalone smoke script
+
+
+class FindingReport(Struct, frozen=True, kw_only=True):
+    rule: str
+    severity: Severity
+    target: str | None
+    path: str
+    message: str
+    fix: str
+    waived: str = ""  # the recipe's reason
+    job: str = ""
+
+
+class Unproven(Struct, frozen=True, kw_only=True):
+    kind: Literal["not-run", "never-launched", "no-gpu-run"]
+    message: str
+    fix: str = ""
+    job: str = ""
+
+
+class Toolchain(Struct, frozen=True, kw_only=True):
+    toolkit: str = ""
+    origin: str = ""
+    compiler: str = ""
+    image: str = ""  # digest
+    cross: bool = False
+
+
+class TargetReport(Struct, frozen=True, kw_only=True):
+    name: str
+    verdict: Verdict
+    optional: bool = False
+    archs: str = ""
+    unproven: tuple[Unproven, ...] = ()
+    toolchains: tuple[Toolchain, ...] = ()
+
+
+class Fatbin(Struct, frozen=True, kw_only=True):
+    file: File
+    images: tuple[str, ...] = ()  # "90a", "90+PTX"
+    missing: tuple[str, ...] = ()
+
+
+class FatbinSet(Struct, frozen=True, kw_only=True):
+    targets: tuple[str, ...]
+    archs: tuple[str, ...] = ()
+    fatbins: tuple[Fatbin, ...] = ()
+    extras: tuple[File, ...] = ()  # such as host-linkable objects
+
+
+class GpuSupport(Struct, frozen=True, kw_only=True):
+    arch: str
+    support: str  # "native", "jit", "some" or "none"
+    products: str = ""
+    note: str = ""
+
+
+class RunsOn(Struct, frozen=True, kw_only=True):
+    """What the audit read from one archive, or from one part of it that the recipe scopes."""
+
+    target: str
+    archive: str
+    scope: str = ""
+    gpus: tuple[GpuSupport, ...] = ()  # empty with no GPU code
+    driver: str = ""
+    glibc: str = ""
+    glibcxx: str = ""
+    distributions: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # that the user must supply
+    bytes_by_arch: dict[str, int] = {}
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """One difference from the last release."""
+
+    target: str
+    archive: str
+    message: str
+
+
+class Shard(Struct, frozen=True, kw_only=True):
+    source: str
+    arch: str = ""  # empty: all of them
+    seconds: float = 0
+
+
+class CompilerCache(Struct, frozen=True, kw_only=True):
+    """What sccache saw during one build."""
+
+    job: str
+    compiles: int
+    hits: int
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    repo: str = ""
+    ref: str = ""
+    commit: str = ""
+    dirty: bool = False
+    fork: bool = False
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    run: int
+    verdict: Verdict  # never `ready` or `partial` before every job has ended
+    progress: Progress = "ended"
+    project: str = ""
+    version: str = ""
+    trigger: str = ""
+    started: float = 0
+    seconds: float = 0
+    source: Source = Source()
+    host_only: bool = False
+    targets: tuple[TargetReport, ...] = ()
+    jobs: tuple[JobReport, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    withheld: tuple[Artifact, ...] = ()  # their audit or smoke tests broke, or have not ended
+    findings: tuple[FindingReport, ...] = ()
+    fatbins: tuple[FatbinSet, ...] = ()
+    runs_on: tuple[RunsOn, ...] = ()
+    changes: tuple[Change, ...] = ()
+    shards: tuple[Shard, ...] = ()  # those compiled in this run
+    compiler_caches: tuple[CompilerCache, ...] = ()
+
+    @property
+    def status(self) -> str:
+        """The verdict once there is one to trust; until then, `running` or `cut-off`."""
+        return self.verdict if self.progress == "ended" else self.progress
+
+    @property
+    def failures(self) -> tuple[JobReport, ...]:
+        return tuple(job for job in self.jobs if job.broke)
