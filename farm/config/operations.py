@@ -1,15 +1,85 @@
 """The recipe's `[nightly]`, `[notify]` and `[publish]` tables."""
 
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
 from farm.config.values import Table
+
+# The name, never the value: a pasted URL or token does not fit.
+SecretName = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z", max_length=100)]
 
 
 class Nightly(Table, frozen=True, kw_only=True):
-    schedule: str = ""
+    schedule: str = "0 3 * * *"  # cron's five fields, in local time
+    stamp: str = "-nightly.{date}{time}"  # added to the version
+    release: str = ""  # the tag to publish under; it rolls, unless it holds {version}
+    allow_partial: bool = False  # publish a `partial` nightly too
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"([A-Za-z0-9._+-]|\{date\}|\{time\})*", self.stamp):
+            raise ValueError("`stamp` takes letters, digits, `._+-`, {date} and {time}")
+        if not re.fullmatch(r"([A-Za-z0-9._+/-]|\{version\})*", self.release):
+            raise ValueError("`release` takes letters, digits, `._+-/` and {version}")
 
 
 class Notify(Table, frozen=True, kw_only=True):
-    pass
+    to: tuple[SecretName, ...] = ()  # secrets that each hold an Apprise URL
+    on: tuple[Literal["verdict", "release"], ...] = ("verdict", "release")
+    dashboard: str = ""  # where `farm serve` is reached, for links
+
+    def __post_init__(self) -> None:
+        _require_web_address("dashboard", self.dashboard)
+
+
+class GitHub(Table, frozen=True, kw_only=True):
+    repo: str  # OWNER/NAME
+    token: SecretName = "GITHUB_TOKEN"
+    api: str = "https://api.github.com"
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*/(?!\.+\Z)[A-Za-z0-9._-]+", self.repo):
+            raise ValueError('`repo` is the owner and the name, such as "acme/saxpy"')
+        _require_web_address("api", self.api)
+
+
+class S3(Table, frozen=True, kw_only=True):
+    bucket: Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]\Z")]
+    prefix: str = ""
+    endpoint: str = "https://s3.amazonaws.com"
+    region: str = ""
+    access_key: SecretName = "AWS_ACCESS_KEY_ID"
+    secret_key: SecretName = "AWS_SECRET_ACCESS_KEY"
+    session_token: SecretName | None = None
+    url: str = ""  # where users download what is under `prefix`
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"https?://[^/@\s]+/?", self.endpoint):
+            raise ValueError('`endpoint` is a host with no path, such as "https://s3.example.com"')
+        _require_web_address("url", self.url)
+
+
+class Folder(Table, frozen=True, kw_only=True):
+    path: Annotated[str, Meta(min_length=1)]
+    url: str = ""  # where a web server shows it
+
+    def __post_init__(self) -> None:
+        _require_web_address("url", self.url)
 
 
 class Publish(Table, frozen=True, kw_only=True):
-    pass
+    github: GitHub | None = None
+    s3: S3 | None = None
+    folder: Folder | None = None
+    add: tuple[str, ...] = ()  # globs of files built elsewhere
+    notes: str = ""  # a Markdown file that opens the release notes
+    templates: dict[str, str] = {}  # name in the release = Jinja file that gives it
+    sign: str = ""  # bash, run beside SHA256SUMS; the files it makes are shipped too
+    run: str = ""  # bash, run last among the verified files
+    secrets: tuple[SecretName, ...] = ()  # for `sign` and `run`
+
+
+def _require_web_address(key: str, value: str) -> None:
+    if value and not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", value):
+        raise ValueError(f"`{key}` must start with https:// or http://, and hold no password")

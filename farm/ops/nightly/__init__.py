@@ -1,0 +1,1 @@
+"""`farm nightly`: one tick, what starts it, and how it is doing."""
