@@ -1,17 +1,90 @@
 """The recipe's `[[smoke]]` and `[hosts]` tables."""
 
-from farm.config.values import Table
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from farm.config.download import Download
+from farm.config.values import Duration, Name, Table
+
+PythonVersion = Annotated[str, Meta(pattern=r"^3\.[0-9]{1,2}\Z", description='Such as "3.12".')]
+
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PINNED = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w.,\s-]+\])?\s*==\s*[\w.+!-]+")
+
+
+class Server(Table, frozen=True, kw_only=True):
+    """The program is started, waited for, asked one thing, and stopped."""
+
+    ready: str = ""  # text that it prints once it is ready
+    port: Annotated[int, Meta(ge=1024, le=65535)] | None = None  # ready once this one is open
+    http: Annotated[str, Meta(pattern=r"^(/[!-~]*)?\Z")] = ""  # the path to ask for
+    body: str = ""  # JSON; it makes the request a POST
+    ask: tuple[str, ...] = ()  # a program of the release, in place of `http`
+
+    def __post_init__(self) -> None:
+        if not self.ready and self.port is None:
+            raise ValueError("a server needs `ready` or `port`, to tell when it has started")
+        if bool(self.http) == bool(self.ask):
+            raise ValueError("a server needs either `http` or `ask`")
+        if self.http and self.port is None:
+            raise ValueError("`http` needs the server's `port`")
+        if self.body and not self.http:
+            raise ValueError("`body` needs `http`")
+        if self.ask:
+            _check_command("ask", self.ask)
 
 
 class Smoke(Table, frozen=True, kw_only=True):
-    run: tuple[str, ...]
-    name: str = ""
+    run: tuple[str, ...]  # a program's path in the archive, then its arguments
+    name: Name | None = None  # default: its place in the list, from 1
     package: str = ""
-    expect: str = ""
+    together: tuple[str, ...] = ()  # other packages, unpacked into the same folder
+    expect: str = ""  # text that the output must contain
+    pattern: str = ""  # a regular expression that it must match
+    symbols: tuple[str, ...] = ()  # that `nm` must list in the program
     gpu: bool = False
+    jit: bool = False  # it loads PTX on purpose, so it is not tried with PTX JIT off
+    env: dict[str, str] = {}
+    timeout: Duration = "5m"  # of each launch
+    fetch: tuple[Download, ...] = ()  # under $FARM_DATA
+    libraries: tuple[Name, ...] = ()  # that the user is told to supply: "libgomp.so.1"
+    cuda_home: bool = False  # the user is told to supply a CUDA toolkit
+    python: PythonVersion | None = None  # for a wheel; default: the host's python3
+    requirements: tuple[str, ...] = ()  # for a wheel: "torch==2.9.0"
+    server: Server | None = None
+
+    def __post_init__(self) -> None:
+        _check_command("run", self.run)
+        try:
+            re.compile(self.pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"`pattern` is not a regular expression: {error}") from None
+        for name, value in self.env.items():
+            if not _VARIABLE.fullmatch(name) or "\0" in value:
+                raise ValueError(f"{name!r} cannot be set as an environment variable")
+        for requirement in self.requirements:
+            if not _PINNED.fullmatch(requirement.strip()):
+                raise ValueError(f"pin the requirement {requirement!r}, as in 'torch==2.9.0'")
+
+    def packages(self, first: str) -> tuple[str, ...]:
+        """Those that it unpacks, its own first. `first` is the target's first package."""
+        return tuple(dict.fromkeys((self.package or first, *self.together)))
 
 
 class Hosts(Table, frozen=True, kw_only=True):
+    """Where the tests run, beside the minimal room."""
+
     images: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
-    each_gpu: bool = False
+    each_gpu: bool = False  # GPU tests run on every kind of GPU in the inventory
+
+
+def _check_command(key: str, command: tuple[str, ...]) -> None:
+    if not command or not command[0]:
+        raise ValueError(f'`{key}` needs a program, as in ["bin/app", "--version"]')
+    if command[0].startswith("/") or ".." in command[0].split("/"):
+        raise ValueError(f"`{key}` starts with a path inside the archive, not {command[0]!r}")
+    if any("\0" in word for word in command):
+        raise ValueError(f"`{key}` holds a NUL character")

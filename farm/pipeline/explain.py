@@ -1,0 +1,68 @@
+"""Known failures, each with its likely cause and a fix."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+TAIL_BYTES = 256 * 1024
+_LINE_LIMIT = 400
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    name: str  # of the entry in known_failures.toml
+    cause: str
+    fix: str
+    line: str  # that gave it away
+
+
+class _Known(Struct, frozen=True):
+    pattern: str
+    cause: str
+    fix: str
+    at_launch: bool | None = None  # only in a smoke test, or never in one
+
+
+def explain(log: Path) -> Explanation | None:
+    """Of a build or a check. Only the end of the log is read."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
+            return explain_text(file.read(TAIL_BYTES).decode(errors="replace"))
+    except OSError:
+        return None
+
+
+def explain_text(text: str, *, at_launch: bool = False) -> Explanation | None:
+    lines = plain_lines(text)
+    for name, known in _known_failures().items():
+        if known.at_launch not in (None, at_launch):
+            continue
+        pattern = re.compile(known.pattern)
+        for line in lines:
+            if match := pattern.search(line):
+                subject = next((group for group in match.groups() if group), "")
+                cause, fix = (said.replace("{}", subject) for said in (known.cause, known.fix))
+                return Explanation(name=name, cause=cause, fix=fix, line=line)
+    return None
+
+
+def plain_lines(text: str) -> list[str]:
+    """The last lines that hold something, without colours, each cut to a length fit to show."""
+    lines = (line.strip() for line in _COLOUR.sub("", text[-TAIL_BYTES:]).splitlines())
+    half = _LINE_LIMIT // 2
+    return [
+        line if len(line) <= _LINE_LIMIT else f"{line[:half]} ... {line[-half:]}"
+        for line in lines
+        if line
+    ]
+
+
+@cache
+def _known_failures() -> dict[str, _Known]:
+    table = Path(__file__).with_name("known_failures.toml").read_bytes()
+    return msgspec.toml.decode(table, type=dict[str, _Known])

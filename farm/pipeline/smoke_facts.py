@@ -1,0 +1,44 @@
+"""What a smoke job records. It is stored with every run, so a new field needs a default."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Mode = Literal["absolute", "relative", "path", "symlink"]
+MODES: tuple[Mode, ...] = ("absolute", "relative", "path", "symlink")
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    mode: Mode
+    state: Literal["passed", "failed", "not-run"]
+    seconds: float = 0
+    # Empty for the four plain launches. "no-jit": with PTX JIT off. "warm": the second run,
+    # listed only if it failed. "plain-path": from a folder with a plain name, listed only if
+    # that made the difference.
+    variant: str = ""
+    reason: str = ""  # why it did not pass
+
+
+class SmokeFacts(Struct, frozen=True, kw_only=True):
+    """Of one test on one host. A job that never reached a room has no facts at all."""
+
+    test: str = ""
+    command: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()  # by name; the first holds the program
+    host: str = ""  # the node
+    room: str = ""  # "bubblewrap", "container" or "sandbox-exec"
+    image: str = ""  # as the recipe names it; empty for the minimal room
+    image_digest: str = ""
+    glibc: str = ""
+    emulator: str = ""  # "qemu-aarch64 7.2.22"; empty when the node's own CPU ran it
+    cpu_level: str = ""  # the promised level that was emulated: "x86-64-v3"
+    gpu: str = ""  # the product that was let into the room; empty with none
+    gpu_arch: str = ""
+    python: str = ""
+    launches: tuple[Launch, ...] = ()
+    cold_seconds: float | None = None  # with empty caches
+    warm_seconds: float | None = None  # again, with what the first run left in HOME
+
+    @property
+    def launched(self) -> bool:
+        return any(launch.state != "not-run" for launch in self.launches)
