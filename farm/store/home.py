@@ -3,12 +3,18 @@
 import hashlib
 import os
 import re
+from functools import cached_property
 from pathlib import Path
 
 from farm.errors import StoreError
+from farm.store.attempts import Attempts
 from farm.store.blobs import BlobStore
+from farm.store.cache import StoreCache
 from farm.store.database import Database
+from farm.store.disk import refuse_network_disk
 from farm.store.jobs import Jobs
+from farm.store.lock import file_lock
+from farm.store.nodes import Nodes
 from farm.store.runs import Runs
 
 
@@ -21,18 +27,31 @@ def default_home() -> Path:
 class Store:
     def __init__(self, home: Path | None = None) -> None:
         self.home = home or default_home()
+        refuse_network_disk(self.home)
         try:
             self.home.mkdir(parents=True, exist_ok=True)
             self.blobs = BlobStore(self.home / "blobs")
+            # SQLite does not wait for another process that is making the same database.
+            with file_lock(self.home / "open.lock"):
+                self.database = Database(self.home / "farm.db")
         except OSError as error:
             raise StoreError(
                 f"cannot keep the store here: {error.strerror}",
                 where=str(self.home),
                 fix="set FARM_HOME to a folder of yours on a local disk",
             ) from error
-        self.database = Database(self.home / "farm.db")
         self.runs = Runs(self.database)
         self.jobs = Jobs(self.database)
+        self.attempts = Attempts(self.database)
+        self.nodes = Nodes(self.database)
+        self.cache = StoreCache(self.database, self.blobs)
+
+    @cached_property
+    def id(self) -> str:
+        """Marks what is ours on a node that other stores use too."""
+        if not self.database.query("SELECT id FROM identity"):
+            self.database.query("INSERT OR IGNORE INTO identity VALUES (1, ?)", os.urandom(6).hex())
+        return str(self.database.query("SELECT id FROM identity")[0]["id"])
 
     def run_folder(self, run: int) -> Path:
         """Holds `inputs.json`, `report.json`, `farm.log` and `logs/`."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -71,12 +71,31 @@ class Jobs:
             *(reason, run, job),
         )
 
-    def start(self, run: int, job: str, node: str | None) -> None:
+    def start(self, run: int, job: str, node: str | None, at: float | None = None) -> None:
         self._database.query(
             "UPDATE jobs SET state = 'running', reason = '', node = ?, started = ?,"
             " attempts = attempts + 1 WHERE run = ? AND id = ?",
-            *(node, time.time(), run, job),
+            *(node, at or time.time(), run, job),
         )
+
+    def go_on(self, run: int, job: str, node: str, at: float) -> None:
+        """An attempt that was started at `at` is seen to run, perhaps after a wait."""
+        self._database.query(
+            "UPDATE jobs SET state = 'running', reason = '', node = ?,"
+            " attempts = attempts + (started IS NOT ?2), started = ?2 WHERE run = ? AND id = ?",
+            *(node, at, run, job),
+        )
+
+    def reopen(self, run: int, jobs: Collection[str]) -> None:
+        """Drop their outcomes, so that they run again."""
+        with self._database.transaction():
+            for job in jobs:
+                self.wait(run, job, "to be run again")
+
+    def past_times(self, project: str) -> dict[str, float]:
+        """The seconds that each job took when it last passed with no help from the cache."""
+        rows = self._database.query("SELECT job, seconds FROM job_times WHERE project = ?", project)
+        return {row["job"]: row["seconds"] for row in rows}
 
     def finish(self, run: int, job: str, outcome: Outcome) -> None:
         self._database.query(
@@ -85,6 +104,14 @@ class Jobs:
             *(outcome.state, outcome.reason, outcome.cached, time.time()),
             *(msgspec.json.encode(outcome), run, job),
         )
+        if outcome.state == "passed" and not outcome.cached:
+            self._database.query(
+                "INSERT OR REPLACE INTO job_times"
+                " SELECT project, jobs.id, jobs.finished - jobs.started"
+                " FROM jobs JOIN runs ON runs.id = run"
+                " WHERE run = ? AND jobs.id = ? AND jobs.started IS NOT NULL",
+                *(run, job),
+            )
 
 
 def _record(row: sqlite3.Row) -> JobRecord:

@@ -1,0 +1,135 @@
+"""The inventory's nodes: a lasting connection to each, and what is known of it."""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from typing import Self, TypeVar
+
+from msgspec.structs import replace
+
+from farm.config.inventory import Inventory
+from farm.errors import FarmError, Fault, UsageError
+from farm.jobs.machine import Node
+from farm.nodes.host import Host
+from farm.store.home import Store
+from farm.store.nodes import NodeRecord, address
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_THREADS = 64
+
+
+class Fleet:
+    """Every method may be called from any thread."""
+
+    def __init__(self, store: Store, inventory: Inventory) -> None:
+        self.store = store
+        self.inventory = inventory
+        self._hosts: dict[str, Host] = {}
+        self._lock = threading.Lock()
+        self._records = {name: self._last_known(name) for name in inventory}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def host(self, name: str) -> Host:
+        from farm.nodes.connect import open_host
+
+        with self._lock:
+            if name not in self._hosts:
+                entry = self.record(name).entry
+                self._hosts[name] = open_host(name, entry, self.store.blobs, self.store.id)
+            return self._hosts[name]
+
+    def record(self, name: str) -> NodeRecord:
+        if name not in self._records:
+            raise UsageError(
+                f"the inventory has no node {name!r}", fix=f"name one of {', '.join(self._records)}"
+            )
+        return self._records[name]
+
+    def records(self) -> tuple[NodeRecord, ...]:
+        """As last seen, with no probe."""
+        drained = self.store.nodes.drained()
+        return tuple(
+            replace(record, drained=name in drained, drain_reason=drained.get(name, ""))
+            for name, record in self._records.items()
+        )
+
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(record.node for record in self.records())
+
+    def probe(self, max_age: float = 0, names: Collection[str] = ()) -> tuple[Node, ...]:
+        """Probe, side by side, the nodes not probed in the last `max_age` seconds."""
+        now = time.time()
+        stale = [
+            name
+            for name in names or self._records
+            if not 0 <= now - (self.record(name).probed or 0) < max_age
+        ]
+        side_by_side(self.probe_node, stale)
+        return self.nodes()
+
+    def probe_node(self, name: str) -> NodeRecord:
+        try:
+            health = self.host(name).probe()
+        except Fault as fault:
+            return self._update(name, trouble=f"down: {one_line(fault)}", probed=time.time())
+        if health.trouble:
+            return self._update(name, trouble=f"set aside: {health.trouble}", probed=time.time())
+        return self._update(name, machine=health.machine, trouble="", probed=time.time())
+
+    def set_trouble(self, name: str, trouble: str) -> None:
+        """Lasts until a probe passes."""
+        self._update(name, trouble=trouble)
+
+    def close(self) -> None:
+        with self._lock:
+            hosts, self._hosts = list(self._hosts.values()), {}
+        side_by_side(lambda host: host.close(), hosts)
+
+    def _update(self, name: str, **changes: object) -> NodeRecord:
+        with self._lock:
+            record = self._records[name] = replace(self._records[name], **changes)
+            self.store.nodes.save(record)
+        return record
+
+    def _last_known(self, name: str) -> NodeRecord:
+        entry, known = self.inventory[name], self.store.nodes.get(name)
+        if known is None or address(known.entry) != address(entry):
+            return NodeRecord(name=name, entry=entry)
+        return known if known.entry == entry else replace(known, entry=entry, probed=None)
+
+
+def one_line(error: FarmError) -> str:
+    return " ".join(f"{error.message}; {error.fix}".removesuffix("; ").split())
+
+
+def side_by_side(call: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """Like `map`. The threads are daemons, so that Ctrl-C need not wait for a silent node."""
+    pending = list(enumerate(items))
+    if len(pending) < 2:
+        return [call(item) for _, item in pending]
+    answers: dict[int, Answer] = {}
+    errors: list[Exception] = []
+    turns = iter(pending)
+
+    def work() -> None:
+        for index, item in turns:
+            try:
+                answers[index] = call(item)
+            except Exception as error:
+                errors.append(error)
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in pending[:_THREADS]]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    if errors:
+        raise errors[0]
+    return [answers[index] for index, _ in pending]
