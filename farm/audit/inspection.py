@@ -1,0 +1,116 @@
+"""What is known of a release from its bytes.
+
+These are stored with every run, so a new field needs a default. Light to import.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from farm.jobs.outcome import Finding
+
+if TYPE_CHECKING:
+    from farm.audit.policy import Policy
+
+Support = Literal["native", "jit", "some", "none"]
+
+
+class ImageFacts(Struct, frozen=True):
+    kind: str  # "sass", "ptx", "lto" or "other"
+    arch: str
+    bytes: int = 0
+
+
+class FatbinInfo(Struct, frozen=True, kw_only=True):
+    relocatable: bool = False
+    images: tuple[ImageFacts, ...] = ()
+    has_kernels: bool = True
+    kernels: tuple[str, ...] = ()  # the first few
+
+
+class FileFacts(Struct, frozen=True, kw_only=True):
+    """A file with code in it."""
+
+    path: str
+    format: str = ""
+    bytes: int = 0
+    cpu: str = ""
+    nvidia: bool = False  # one of NVIDIA's own libraries
+    needs: tuple[str, ...] = ()
+    fatbins: tuple[FatbinInfo, ...] = ()
+
+
+class GpuSupport(Struct, frozen=True, kw_only=True):
+    arch: str
+    support: Support
+    generation: str = ""
+    products: tuple[str, ...] = ()
+    lacking: tuple[str, ...] = ()  # for "some": the first files and kernels that do not run
+    needs_cpu: str = ""  # set if this GPU is only found beside a CPU that the release is not for
+
+
+class RunsOn(Struct, frozen=True, kw_only=True):
+    """A floor is None where the release sets none. Distributions are those that meet them."""
+
+    gpus: tuple[GpuSupport, ...] = ()
+    driver: str | None = None
+    jit_driver: str | None = None  # for GPUs that are served from PTX
+    cuda: str | None = None  # the newest toolkit that made any of it
+    glibc: str | None = None
+    glibcxx: str | None = None
+    cxxabi: str | None = None
+    distributions: tuple[str, ...] = ()
+    cpus: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # that the user must supply
+
+    def support(self, gpu_arch: str) -> Support:
+        return next((gpu.support for gpu in self.gpus if gpu.arch == gpu_arch), "none")
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """A part of the release that is judged apart: an alternative, or NVIDIA's libraries."""
+
+    name: str
+    runs_on: RunsOn
+
+
+class ArchSize(Struct, frozen=True):
+    image: str  # "90a", "90+PTX"
+    bytes: int  # as stored in the binaries
+
+
+class KernelSize(Struct, frozen=True):
+    path: str
+    kernel: str
+    bytes: dict[str, int]  # by image, uncompressed
+
+
+class Inspection(Struct, frozen=True, kw_only=True):
+    name: str = ""
+    bytes: int = 0
+    findings: tuple[Finding, ...] = ()  # errors first
+    runs_on: RunsOn = RunsOn()
+    scopes: tuple[Scope, ...] = ()
+    has_gpu_code: bool = False  # kernels of its own, compiled ahead of time
+    uses_nvrtc: bool = False
+    sizes: tuple[ArchSize, ...] = ()
+    kernels: tuple[KernelSize, ...] = ()  # only on request; largest first
+    files: tuple[FileFacts, ...] = ()
+    top_folder: str = ""  # with which the path of each file begins
+    members: tuple[str, ...] = ()  # every file and link, less the top folder
+    compared_with: str = ""  # the last release; what changed is in the findings
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+
+def inspect_path(path: Path, policy: "Policy | None" = None) -> Inspection:
+    """Read an archive, wheel, folder or binary, and judge it. A bad input raises `InputError`."""
+    from farm.audit.judge import judge
+    from farm.audit.policy import Policy
+    from farm.audit.survey import survey
+
+    policy = policy or Policy()
+    return judge(survey(Path(path), policy), policy)

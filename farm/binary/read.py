@@ -1,0 +1,105 @@
+"""Any file with code in it, told by its content and turned into facts."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from farm.binary import ar, elf, fatbin, foreign, image
+from farm.binary.fatbin import Fatbin
+from farm.binary.linkage import Linkage, read_linkage
+from farm.binary.sections import around, elf_fatbins
+from farm.binary.span import Damaged, Span
+
+Format = Literal["elf", "object", "static", "pe", "mach-o", "fatbin", "cubin", "ptx", "data"]
+
+_CPUS = {3: "i386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64"}
+_CPUS |= {243: "riscv64"}
+_MAGICS = (elf.MAGIC, ar.MAGIC, fatbin.MAGIC, foreign.MACH_O_MAGIC, b"MZ")
+_GPU_FILES = (".fatbin", ".cubin", ".ptx")
+_LONGEST_MENTION = 200
+
+
+class Binary(Struct, frozen=True, kw_only=True):
+    format: Format  # "elf" is a program or a shared library
+    cpu: str = ""
+    fatbins: tuple[Fatbin, ...] = ()
+    linkage: Linkage | None = None
+
+
+def may_hold_code(head: bytes, name: str) -> bool:
+    return head.startswith(_MAGICS) or name.lower().endswith(_GPU_FILES)
+
+
+def read_binary(file: Span, name: str) -> Binary:
+    head = file.head(8)
+    if head.startswith(elf.MAGIC):
+        return _read_elf(elf.Elf(file))
+    if head.startswith(fatbin.MAGIC):
+        return Binary(format="fatbin", fatbins=tuple(fatbin.packed_fatbins(file)))
+    if head == ar.MAGIC:
+        return _read_static(file)
+    if name.lower().endswith(".ptx"):
+        lone = fatbin.lone_image(image.ptx_image(file), image.ptx_contents(file))
+        return Binary(format="ptx", fatbins=(lone,))
+    if name.lower().endswith(_GPU_FILES):
+        raise Damaged(f"it is not a {name.rpartition('.')[2]}: its first bytes are wrong")
+    embedded = tuple(fatbin.embedded_fatbins(file))
+    if foreign.is_pe(file):
+        return Binary(format="pe", cpu=foreign.pe_cpu(file), fatbins=embedded)
+    if head.startswith(foreign.MACH_O_MAGIC):
+        return Binary(format="mach-o", cpu=foreign.mach_o_cpu(file), fatbins=embedded)
+    return Binary(format="data", fatbins=embedded)
+
+
+def mentions(file: Span, binary: Binary, words: Iterable[str]) -> dict[str, str]:
+    """Which words occur outside the GPU code, each with the text that it first begins."""
+    sought = {word: word.encode() for word in words}
+    found = {}
+    for part in around(file, [] if binary.format in ("cubin", "ptx") else list(binary.fatbins)):
+        for start, window in part.windows(overlap=max(map(len, sought.values()), default=0)):
+            for word, pattern in list(sought.items()):
+                if (at := window.find(pattern)) >= 0:
+                    text = part.head(_LONGEST_MENTION, start + at).partition(b"\0")[0]
+                    found[word] = (text.decode(errors="replace").splitlines() or [word])[0]
+                    del sought[word]
+    return found
+
+
+def kernel_sizes(file: Span, binary: Binary) -> Counter[tuple[str, str]]:
+    """Bytes of code by kernel and image name."""
+    sizes: Counter[tuple[str, str]] = Counter()
+    if binary.format in ("cubin", "ptx"):
+        is_ptx = binary.format == "ptx"
+        contents = image.ptx_contents(file) if is_ptx else image.cubin_contents(elf.Elf(file))
+        name = binary.fatbins[0].images[0].name
+        return Counter({(kernel, name): size for kernel, size in contents.kernels.items()})
+    for each in binary.fatbins:
+        sizes += fatbin.kernel_sizes(file, each)
+    return sizes
+
+
+def _read_elf(file: elf.Elf) -> Binary:
+    if file.machine == elf.EM_CUDA:
+        lone = fatbin.lone_image(image.cubin_image(file), image.cubin_contents(file))
+        return Binary(format="cubin", fatbins=(lone,))
+    cpu = _CPUS.get(file.machine, f"machine {file.machine}")
+    fatbins = tuple(elf_fatbins(file))
+    text = file.section(".text")
+    only_debug_data = text is not None and text.type == elf.SHT_NOBITS
+    if file.type not in (elf.ET_EXEC, elf.ET_DYN) or only_debug_data:
+        return Binary(format="object", cpu=cpu, fatbins=fatbins)
+    return Binary(format="elf", cpu=cpu, fatbins=fatbins, linkage=read_linkage(file))
+
+
+def _read_static(library: Span) -> Binary:
+    cpu = ""
+    fatbins: list[Fatbin] = []
+    for member in ar.ar_members(library):
+        if member.head(4) != elf.MAGIC:
+            fatbins += fatbin.embedded_fatbins(member)
+        elif (found := _read_elf(elf.Elf(member))).format != "cubin":
+            cpu = cpu or found.cpu
+            fatbins += found.fatbins
+    return Binary(format="static", cpu=cpu, fatbins=tuple(fatbins))
