@@ -1,10 +1,16 @@
 """The recipe's `[[package]]` tables."""
 
+import re
 from typing import Literal
 
 from msgspec import field
 
-from farm.config.values import Name, Table
+from farm.config.values import BadValue, Inside, Name, Table
+from farm.config.written import did_you_mean
+
+_PLACEHOLDERS = ("name", "version", "target", "commit")
+_PLACEHOLDER = re.compile(rf"\{{({'|'.join(_PLACEHOLDERS)})\}}")
+_SUFFIX = re.compile(r"\.(tar\.\w+|tgz|tar|zip)$")
 
 
 class Files(Table, frozen=True, kw_only=True):
@@ -15,15 +21,60 @@ class Files(Table, frozen=True, kw_only=True):
     exclude: tuple[str, ...] = ()
     optional: bool = False
     build: str = ""  # which build to take it from, when there are several
+    executable: bool | None = None  # default: as it was built
+
+    def __post_init__(self) -> None:
+        if bool(self.source) == (self.text is not None):
+            raise BadValue("from", "an entry of [package.files] must have either from or text")
 
 
 class Package(Table, frozen=True, kw_only=True):
+    """One archive for each target."""
+
     name: Name
     format: Literal["tar.gz", "zip", "tar.zst"] = "tar.gz"
     filename: str = "{name}-{version}-{target}"
     top_folder: bool = True
-    files: dict[str, str | Files] = {}
-    require: tuple[str, ...] = ()
+    files: dict[Inside, str | Files] = {}
+    require: tuple[Inside, ...] = ()
     file: str = ""  # an archive or wheel that the build made itself, in place of `files`
     strip: bool = False
     bundle: tuple[str, ...] = ()  # libraries to put in lib/, found through $ORIGIN
+
+    def __post_init__(self) -> None:
+        self._check_filename()
+        if "" in self.files.values():
+            raise BadValue("files", "an entry of [package.files] is empty")
+        for key in ("strip", "bundle"):
+            if self.file and getattr(self, key):
+                raise BadValue(key, f"{key} cannot be used with file, which is shipped as it is")
+
+    def _check_filename(self) -> None:
+        for word in re.findall(r"\{([^{}]*)\}", self.filename):
+            if word not in _PLACEHOLDERS:
+                raise BadValue(
+                    "filename",
+                    f"filename cannot hold {{{word}}}{did_you_mean(word, _PLACEHOLDERS)}",
+                    fix="use {name}, {version}, {target}, {commit} and {matrix.AXIS}",
+                )
+        if not re.fullmatch(r"\w[\w.+-]{0,150}", _PLACEHOLDER.sub("x", self.filename), re.ASCII):
+            raise BadValue(
+                "filename",
+                f"{self.filename!r} cannot be the name of an archive",
+                fix="use letters, digits and `._+-`",
+            )
+        if (suffix := _SUFFIX.search(self.filename)) and suffix[1] != self.format:
+            raise BadValue(
+                "filename",
+                f"filename ends in {suffix[0]}, but the format is {self.format}",
+                fix="leave the ending out of filename, and set format",
+            )
+
+    def fill(self, template: str, target: str, version: str, commit: str) -> str:
+        """Braces around any other word stay, since a text may be JSON or a script."""
+        values = {"name": self.name, "version": version, "target": target, "commit": commit}
+        return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
+
+    def stem(self, target: str, version: str, commit: str) -> str:
+        """The archive's name with no ending, which is also that of its top folder."""
+        return self.fill(_SUFFIX.sub("", self.filename), target, version, commit)

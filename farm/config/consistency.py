@@ -1,0 +1,199 @@
+"""The checks that span several keys or tables of a recipe."""
+
+import re
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec.structs import replace
+
+from farm.config.package import Files
+from farm.config.recipe import Recipe, Target
+from farm.config.steps import Place, Step
+from farm.config.values import check_variable, stays_inside
+from farm.config.written import Written, did_you_mean
+
+_CPU_LEVELS = {
+    "x86_64": ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"),
+    "aarch64": ("armv8-a", "armv8.2-a", "armv9-a"),
+}
+
+
+def check_recipe(recipe: Recipe, written: Written) -> None:
+    for index, path in enumerate(recipe.source.paths):
+        with written.at("source", "paths", index).blame():
+            stays_inside(path)
+    for name, secret in recipe.secrets.items():
+        table = written.at("secrets", name)
+        with table.blame():
+            check_variable(name)
+        if secret.env and secret.file:
+            raise table.error(f"the secret {name} has both env and file", "keep one of them")
+    _check_archive_names(recipe, written)
+
+
+def check_target(target: Target, written: Written) -> Target:
+    """Gives the target back with its promises in their usual spelling."""
+    for key, steps in (("check", target.check), ("build", target.build)):
+        _check_unique([step.name for step in steps], written, key)
+    _check_unique([package.name for package in target.package], written, "package")
+    _check_place(target, written)
+    _check_variables(target.env, written)
+    _check_toolkit(target.cuda.toolkit, written.at("cuda", "toolkit"))
+    for step, table in _steps(target, written):
+        _check_step(step, table)
+    _check_needs(target, written)
+    _check_checks(target, written)
+    _check_packages(target, written)
+    return replace(target, cpu=_cpu_level(target, written), glibc=_glibc(target, written))
+
+
+def _steps(target: Target, written: Written) -> Iterator[tuple[Step, Written]]:
+    for key, steps in (("check", target.check), ("build", target.build)):
+        yield from ((step, written.at(key, index)) for index, step in enumerate(steps))
+    if target.kernels:
+        yield target.kernels, written.at("kernels")
+
+
+def _check_unique(names: Sequence[str], written: Written, key: str) -> None:
+    seen: dict[str, int] = {}
+    for index, name in enumerate(names):
+        if (first := seen.setdefault(name, index)) != index:
+            raise written.at(key, index, "name").error(
+                f"the [[{key}]] at {written.at(key, first).where} is also named {name!r}",
+                "give each a name of its own",
+            )
+
+
+def _check_known(name: str, known: Sequence[str], what: str, written: Written) -> None:
+    if name not in known:
+        raise written.error(
+            f"there is no {what} named {name!r}{did_you_mean(name, known)}",
+            f"choose from {', '.join(known)}" if known else f"add a [[{what}]]",
+        )
+
+
+def _check_place(place: Place, written: Written) -> None:
+    if place.image and place.dockerfile:
+        raise written.at("dockerfile").error(
+            "image and dockerfile are both set",
+            "keep one; to change a Dockerfile's base image, use build_args",
+        )
+    with written.at("dockerfile").blame():
+        stays_inside(place.dockerfile)
+
+
+def _check_variables(env: dict[str, str], written: Written) -> None:
+    for name in env:
+        with written.at("env", name).blame():
+            check_variable(name)
+
+
+def _check_toolkit(version: str, written: Written) -> None:
+    if version and not re.fullmatch(r"[0-9]{2}(\.[0-9]+){0,2}", version):
+        raise written.error(f"{version!r} is not a CUDA version", 'write toolkit = "13.0"')
+
+
+def _check_step(step: Step, written: Written) -> None:
+    _check_place(step, written)
+    _check_variables(step.env, written)
+    _check_toolkit(step.toolkit, written.at("toolkit"))
+    for key, check in (
+        ("secrets", check_variable),
+        ("sources", stays_inside),
+        ("nvrtc", stays_inside),
+        ("outputs", stays_inside),
+    ):
+        for index, value in enumerate(getattr(step, key, ())):
+            with written.at(key, index).blame():
+                check(value)
+
+
+def _check_needs(target: Target, written: Written) -> None:
+    builds = [build.name for build in target.build]
+    for step, table in _steps(target, written):
+        for index, name in enumerate(getattr(step, "needs", ())):
+            _check_known(name, builds, "build", table.at("needs", index))
+    try:
+        TopologicalSorter({build.name: build.needs for build in target.build}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        raise written.at("build", builds.index(cycle[0]), "needs").error(
+            f"builds wait for each other: {' needs '.join(cycle)}"
+        ) from None
+
+
+def _check_checks(target: Target, written: Written) -> None:
+    for index, check in enumerate(target.check):
+        if bool(check.run.strip()) == bool(check.nvrtc):
+            raise written.at("check", index).error(
+                f"the check {check.name!r} must have either run or nvrtc",
+                "write one [[check]] for a command, and another for NVRTC sources",
+            )
+    if target.kernels and not target.kernels.sources:
+        raise written.at("kernels", "sources").error("[kernels] lists no sources")
+
+
+def _check_packages(target: Target, written: Written) -> None:
+    packages = [package.name for package in target.package]
+    builds = [build.name for build in target.build] or ["build"]
+    for index, package in enumerate(target.package):
+        table = written.at("package", index)
+        if bool(package.files) == bool(package.file):
+            raise table.error(
+                f"the package {package.name!r} must have either files or file",
+                "list what goes in under [package.files], or name an archive that the build made",
+            )
+        for place, files in package.files.items():
+            if isinstance(files, Files) and files.build:
+                _check_known(files.build, builds, "build", table.at("files", place, "build"))
+    for index, smoke in enumerate(target.smoke):
+        table = written.at("smoke", index)
+        if smoke.package:
+            _check_known(smoke.package, packages, "package", table.at("package"))
+        elif len(packages) > 1:
+            raise table.error(
+                "this [[smoke]] does not say which package it tests",
+                f'add package = "{packages[0]}" (or {", ".join(packages[1:])})',
+            )
+        elif not packages:
+            raise table.error(
+                f"{target.name} has a [[smoke]] and no [[package]] for it to test",
+                f"add a [[package]], or smoke = [] under [target.{target.name}]",
+            )
+
+
+def _check_archive_names(recipe: Recipe, written: Written) -> None:
+    makers: dict[str, str] = {}
+    for target in recipe.targets:
+        for index, package in enumerate(target.package):
+            if package.file:
+                continue
+            name = f"{package.stem(target.name, '{version}', '{commit}')}.{package.format}"
+            maker = f"{package.name} for {target.name}"
+            if (other := makers.setdefault(name.lower(), maker)) != maker:
+                raise written.at("package", index, "filename").error(
+                    f"the packages {other} and {maker} would both be named {name}",
+                    "put {name} and {target} in filename",
+                )
+
+
+def _cpu_level(target: Target, written: Written) -> str:
+    level = target.cpu.strip().lower().replace("_", "-")
+    levels = _CPU_LEVELS[target.cpu_family]
+    if level and level not in levels:
+        raise written.at("cpu").error(
+            f"{target.cpu!r} is not a CPU level of {target.name}{did_you_mean(level, levels)}",
+            f"choose from {', '.join(levels)}",
+        )
+    return level
+
+
+def _glibc(target: Target, written: Written) -> str:
+    version = target.glibc.strip()
+    if version and target.os != "linux":
+        raise written.at("glibc").error(f"{target.name} has no glibc", "remove this line")
+    if version and not re.fullmatch(r"2\.[0-9]{1,2}(\.[0-9]+)?", version):
+        raise written.at("glibc").error(
+            f"{version!r} is not a version of glibc", 'write it like glibc = "2.28"'
+        )
+    return version
