@@ -1,0 +1,170 @@
+"""Reads a tar archive in one pass. Unlike `tarfile` alone, it notices every kind of damage."""
+
+import io
+import re
+import tarfile
+from collections.abc import Iterator
+from functools import partial
+from typing import IO, Any, BinaryIO, cast
+
+from farm.archive.limits import Budget
+from farm.archive.member import CHUNK, Kind, Member, damage_reported, damaged, safe_path
+
+_MAX_HEADER = 1 << 20  # all the header blocks of one member
+_ZSTD_FEED = 1024  # zstd can grow 32,768 times, and its decoder takes no limit on output
+
+
+def tar_members(file: BinaryIO, format: str, where: str, budget: Budget) -> Iterator[Member]:
+    stream = _Forward(_decompressed(file, format), where, budget)
+    with damage_reported(where):
+        tar: Any = tarfile.TarFile(fileobj=cast(IO[bytes], stream), encoding="utf-8")
+
+    def pull(content: IO[bytes], size: int) -> bytes:
+        with damage_reported(where):
+            return content.read(size)
+
+    while True:
+        with damage_reported(where):
+            stream.expect_header()
+            info = tar.next()
+            stream.expect_content()
+        if info is None:
+            break
+        tar.members.clear()
+        kind = _kind(info)
+        if info.size < 0:
+            raise damaged(where, "a member has a negative size")
+        budget.spend(where, info.size)
+        if path := safe_path(info.name, where):
+            member = partial(Member, path=path, kind=kind, mode=info.mode & 0o7777)
+            if kind == "file":
+                yield member(size=info.size, pull=partial(pull, tar.extractfile(info)))
+            elif kind == "hardlink":
+                yield member(target=safe_path(info.linkname, where))
+            else:
+                yield member(target=info.linkname)
+    with damage_reported(where):
+        stream.expect_end()
+
+
+def _kind(info: tarfile.TarInfo) -> Kind:
+    if info.isreg():
+        return "file"
+    if info.isdir():
+        return "folder"
+    if info.issym():
+        return "link"
+    return "hardlink" if info.islnk() else "special"
+
+
+def _decompressed(file: BinaryIO, format: str) -> IO[bytes]:
+    if format == "tar.gz":
+        from isal.igzip import IGzipFile
+
+        return cast(IO[bytes], IGzipFile(fileobj=file))  # type: ignore[no-untyped-call]
+    if format == "tar.xz":
+        import lzma
+
+        return lzma.LZMAFile(file)
+    if format == "tar.bz2":
+        import bz2
+
+        return bz2.BZ2File(file)
+    if format == "tar.zst":
+        return io.BufferedReader(_Zstd(file), CHUNK)
+    return file
+
+
+def first_block(file: BinaryIO, format: str, where: str) -> bytes:
+    with damage_reported(where):
+        # bzip2 checks a block of up to 900 kB only once it has given all of it.
+        size = CHUNK if format == "tar.bz2" else tarfile.BLOCKSIZE
+        return _decompressed(file, format).read(size)[: tarfile.BLOCKSIZE]
+
+
+class _Zstd(io.RawIOBase):
+    """zstandard's own stream reader takes a frame that is cut off for a whole one."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        import zstandard
+
+        self._file = file
+        self._decoder = zstandard.ZstdDecompressor()
+        self._frame = self._decoder.decompressobj()
+        self._ready = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._ready:
+            data = (self._frame.eof and self._frame.unused_data) or self._file.read(_ZSTD_FEED)
+            if self._frame.eof:
+                if not data:
+                    return 0
+                self._frame = self._decoder.decompressobj()
+            elif not data:
+                raise EOFError
+            self._ready = memoryview(self._frame.decompress(data))
+        size = min(len(buffer), len(self._ready))
+        buffer[:size] = self._ready[:size]
+        self._ready = self._ready[size:]
+        return size
+
+
+class _Forward:
+    """The file that `tarfile` sees: it seeks only forward, and bounds what a header may take."""
+
+    def __init__(self, stream: IO[bytes], where: str, budget: Budget) -> None:
+        self._stream, self._where, self._budget = stream, where, budget
+        self._position = 0
+        self._header_left: int | None = _MAX_HEADER
+        self._last = b""
+
+    def expect_header(self) -> None:
+        self._header_left = _MAX_HEADER
+
+    def expect_content(self) -> None:
+        self._header_left = None
+
+    def expect_end(self) -> None:
+        """`tarfile` stops quietly at a bad header. Reading on also checks the last checksum."""
+        if any(self._last):
+            raise damaged(self._where, f"a bad header at byte {self._position - len(self._last)}")
+        while rest := self._stream.read(CHUNK):
+            self._budget.spend(self._where, len(rest), members=0)
+            if rest.count(0) != len(rest):
+                raise damaged(self._where, "there is data after its end mark")
+
+    def tell(self) -> int:
+        return self._position
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise damaged(self._where, "a header points backwards")
+        while self._position < position:
+            self._take(min(position - self._position, CHUNK))
+
+    def read(self, size: int) -> bytes:
+        if self._header_left is None:
+            return self._take(size)
+        self._header_left -= size
+        if size < 0 or self._header_left < 0:
+            raise damaged(self._where, "a header is larger than the limit of 1 MiB")
+        self._last = self._take(size)
+        if size > tarfile.BLOCKSIZE:
+            self._budget.spend(self._where, size, members=0)
+            # Older Pythons take quadratic time over such a run.
+            if re.search(rb"(?<![0-9])[0-9]{512}", self._last):
+                raise damaged(self._where, "a header makes no sense")
+        return self._last
+
+    def _take(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        if len(data) < size:
+            raise damaged(self._where, "it ends too soon")
+        self._position += size
+        return data
