@@ -25,7 +25,7 @@ def require(*programs, root=False):
         missing = ["root"]
     if missing:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"needs {', '.join(missing)}; scripts/test provides that")
+        give_up(f"needs {', '.join(missing)}; run scripts/test as root")
 
 
 @pytest.fixture(scope="session")
