@@ -5,6 +5,7 @@ import time
 
 import msgspec
 
+from farm.config.values import size_bytes
 from farm.errors import UsageError
 from farm.jobs.outcome import Outcome
 from farm.store.blobs import BlobStore
@@ -15,12 +16,10 @@ _DOWNLOAD = "download/"  # pinned by hash, so no run can put a wrong one there o
 
 
 def size_limit() -> int:
-    from farm.config.values import size_bytes
-
     try:
         return size_bytes(os.environ.get("FARM_CACHE_SIZE") or DEFAULT_SIZE)
-    except ValueError as error:
-        raise UsageError(str(error), where="FARM_CACHE_SIZE") from error
+    except UsageError as error:
+        raise UsageError(error.message, where="FARM_CACHE_SIZE", fix=error.fix) from error
 
 
 class StoreCache:

@@ -1,0 +1,72 @@
+"""Which jobs are ready, which can never run, and which matter most. Pure."""
+
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+from statistics import median
+
+from farm.engine.placement import some_names
+from farm.jobs.job import Job
+from farm.jobs.outcome import Outcome
+
+_ENDED = {
+    "failed": "failed",
+    "error": "ended in an error",
+    "cancelled": "was cancelled",
+    "not-run": "was not run",
+}
+
+
+class Graph:
+    def __init__(self, jobs: Sequence[Job], outcomes: Mapping[str, Outcome]) -> None:
+        self.jobs = {job.id: job for job in jobs}
+        self.outcomes = {id: outcome for id, outcome in outcomes.items() if id in self.jobs}
+        self._before = {job.id: dict.fromkeys(job.after + job.awaits) for job in jobs}
+        self._next: dict[str, list[str]] = {job.id: [] for job in jobs}
+        for id, before in self._before.items():
+            for other in before:
+                self._next[other].append(id)
+        self._order = list(TopologicalSorter(self._before).static_order())
+        self._pending = {
+            id: {other: None for other in before if other not in self.outcomes}
+            for id, before in self._before.items()
+        }
+
+    @property
+    def done(self) -> bool:
+        return len(self.outcomes) == len(self.jobs)
+
+    def unfinished(self) -> list[Job]:
+        return [job for id, job in self.jobs.items() if id not in self.outcomes]
+
+    def finish(self, id: str, outcome: Outcome) -> list[Job]:
+        """Gives the unfinished jobs that were waiting for this one."""
+        self.outcomes[id] = outcome
+        for other in self._next[id]:
+            del self._pending[other][id]
+        return [self.jobs[other] for other in self._next[id] if other not in self.outcomes]
+
+    def waits_for(self, job: Job) -> str:
+        """Empty once it is ready."""
+        pending = self._pending[job.id]
+        return f"waiting for {some_names(pending)}" if pending else ""
+
+    def blocked(self, job: Job) -> Outcome | None:
+        """Of a job that is ready: `not-run`, naming the first cause, if one is in its way."""
+        cause = job
+        while unpassed := [id for id in cause.after if self.outcomes[id].state != "passed"]:
+            cause = self.jobs[unpassed[0]]
+        if cause is job:
+            return None
+        outcome = self.outcomes[cause.id]
+        why = f": {outcome.reason}" if outcome.state == "not-run" else ""
+        return Outcome("not-run", f"{cause.id} {_ENDED[outcome.state]}{why}")
+
+    def priorities(self, past_times: Mapping[str, float]) -> dict[str, float]:
+        """For each job, the seconds from its start to the end of the longest chain after it."""
+        known = [past_times[id] for id in self.jobs if id in past_times]
+        usual = median(known) if known else 1.0
+        chain: dict[str, float] = {}
+        for id in reversed(self._order):
+            rest = max((chain[other] for other in self._next[id]), default=0.0)
+            chain[id] = past_times.get(id, usual) + rest
+        return chain

@@ -1,0 +1,182 @@
+"""Gives free slots to waiting jobs. It has no clock and does no I/O, so it can be simulated."""
+
+import bisect
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from farm.engine.placement import Candidates, candidates, fitting_gpus, some_names
+from farm.jobs.machine import Machine, Node
+from farm.jobs.request import Needs
+
+
+class Ticket(Struct, frozen=True, kw_only=True):
+    job: str
+    needs: Needs
+    priority: float = 0  # the higher goes first
+    faulted: frozenset[str] = frozenset()  # nodes that have let it down
+    most_slots: int = 0  # for a wide job on a node that others use too; 0: no bound
+
+
+class Grant(Struct, frozen=True, kw_only=True):
+    job: str
+    node: str
+    slots: int
+    of_slots: int = 1
+    cores: int = 1
+    memory_mib: int = 0
+    gpus: tuple[str, ...] = ()  # any one of these
+    wide: bool = False
+
+
+class Scheduler:
+    def __init__(self, nodes: Iterable[Node], clusters: Collection[str] = ()) -> None:
+        """On a cluster a slot is one job in its queue, and the cluster shares out the rest."""
+        self._clusters = clusters
+        self._queue: list[Ticket] = []
+        self._candidates: dict[str, Candidates] = {}
+        self._grants: defaultdict[str, dict[str, Grant]] = defaultdict(dict)
+        self._used: Counter[str] = Counter()
+        self.paused: set[tuple[str, str]] = set()  # a job, and a node not to offer it for now
+        self.set_nodes(nodes)
+
+    def set_nodes(self, nodes: Iterable[Node]) -> None:
+        self.nodes = tuple(nodes)
+        self._scarce = _only_ones_with_their_gpu(self.nodes) - set(self._clusters)
+        self._candidates = {ticket.job: self._place(ticket) for ticket in self._queue}
+
+    def submit(self, ticket: Ticket) -> None:
+        self._candidates[ticket.job] = self._place(ticket)
+        bisect.insort(self._queue, ticket, key=lambda t: (t.needs.gpu is None, -t.priority))
+
+    def withdraw(self, job: str) -> None:
+        self._queue = [ticket for ticket in self._queue if ticket.job != job]
+        del self._candidates[job]
+
+    def hold(self, grant: Grant) -> None:
+        self._grants[grant.node][grant.job] = grant
+        self._used[grant.node] += grant.slots
+
+    def release(self, grant: Grant) -> None:
+        """Harmless a second time."""
+        if self._grants[grant.node].get(grant.job) is grant:
+            del self._grants[grant.node][grant.job]
+            self._used[grant.node] -= grant.slots
+
+    def assign(self) -> list[Grant]:
+        """Tests that need a GPU go first, then the rest by priority."""
+        offered = {node.name for node in self.nodes if not node.trouble and self._free(node) > 0}
+        grants = []
+        for ticket in list(self._queue) if offered else ():
+            nodes = [
+                node
+                for node in self._candidates[ticket.job].nodes
+                if node.name in offered
+                and (ticket.job, node.name) not in self.paused
+                and ticket.job not in self._grants[node.name]
+            ]
+            if grant := self._best_grant(ticket, nodes, offered) if nodes else None:
+                self.withdraw(ticket.job)
+                self.hold(grant)
+                grants.append(grant)
+                if self._used[grant.node] >= grant.of_slots:
+                    offered.remove(grant.node)
+            if not offered:
+                break
+        return grants
+
+    def waiting(self) -> list[str]:
+        return list(self._candidates)
+
+    def stranded(self) -> dict[str, Candidates]:
+        """The waiting jobs that no node can take as things are."""
+        return {job: found for job, found in self._candidates.items() if not found.nodes}
+
+    def reason(self, job: str) -> str:
+        found = self._candidates[job]
+        ticket = next(ticket for ticket in self._queue if ticket.job == job)
+        what = "a GPU" if ticket.needs.gpu else "its share" if ticket.needs.wide else "a slot"
+        return found.reason or f"waiting for {what} on {some_names(n.name for n in found.nodes)}"
+
+    def _place(self, ticket: Ticket) -> Candidates:
+        found = candidates(ticket.needs, self.nodes, ticket.faulted)
+        # A long build would shut tests out of a scarce node that has no slot to spare.
+        roomy = tuple(n for n in found.nodes if n.slots > 1 or not self._yields(ticket.needs, n))
+        return Candidates(roomy or found.nodes, found.troubled, found.refusals)
+
+    def _best_grant(self, ticket: Ticket, nodes: list[Node], offered: set[str]) -> Grant | None:
+        if not ticket.needs.wide:
+            node = max(
+                (node for node in nodes if self._has_gpu_free(ticket.needs, node)),
+                key=lambda node: (node.name not in self._scarce, self._free(node)),
+                default=None,
+            )
+            return self._grant(ticket, node, 1) if node else None
+        shares = [(node, self._share(ticket, node)) for node in nodes]
+        shares = [
+            (n, share) for n, share in shares if share and self._has_gpu_free(ticket.needs, n)
+        ]
+        fitting = [self._grant(ticket, n, share) for n, share in shares if share <= self._free(n)]
+        if shares and not fitting:
+            # Keeps short jobs from taking each slot as it comes free.
+            offered.remove(min(shares, key=lambda pair: pair[1] - self._free(pair[0]))[0].name)
+        return max(fitting, key=lambda g: (g.node not in self._scarce, g.cores), default=None)
+
+    def _share(self, ticket: Ticket, node: Node) -> int:
+        """The node's slots, divided among the wide jobs that run on it or are likely to."""
+        if node.name in self._clusters:
+            return 1
+        held = [grant.slots for grant in self._grants[node.name].values() if grant.wide]
+        rivals = (self._candidates[other.job].nodes for other in self._queue if other.needs.wide)
+        coming = sum(1 / len(nodes) for nodes in rivals if any(n is node for n in nodes))
+        room = self._room(ticket.needs, node)
+        fair = math.ceil(room / (len(held) + math.ceil(coming - 1e-9)))
+        return max(0, min(fair, room - sum(held), ticket.most_slots or fair))
+
+    def _grant(self, ticket: Ticket, node: Node, slots: int) -> Grant:
+        needs, machine = ticket.needs, _machine(node)
+        parts = self._room(needs, node)
+        if node.name in self._clusters:
+            parts = 1 if needs.wide else machine.cores
+        return Grant(
+            job=ticket.job,
+            node=node.name,
+            slots=slots,
+            of_slots=node.slots,
+            cores=max(1, machine.cores * slots // parts),
+            memory_mib=max(needs.memory_mib, machine.memory_mib * slots // parts),
+            gpus=tuple(gpu.uuid for gpu in fitting_gpus(needs.gpu, machine)) if needs.gpu else (),
+            wide=needs.wide,
+        )
+
+    def _room(self, needs: Needs, node: Node) -> int:
+        """The slots that stand for all the node's cores. Wide builds leave one for GPU tests."""
+        return max(1, node.slots - 1) if self._yields(needs, node) else node.slots
+
+    def _yields(self, needs: Needs, node: Node) -> bool:
+        return needs.wide and needs.gpu is None and node.name in self._scarce
+
+    def _has_gpu_free(self, needs: Needs, node: Node) -> bool:
+        if needs.gpu is None or node.name in self._clusters:
+            return True
+        taken = sum(bool(grant.gpus) for grant in self._grants[node.name].values())
+        return taken < len(fitting_gpus(needs.gpu, _machine(node)))
+
+    def _free(self, node: Node) -> int:
+        return node.slots - self._used[node.name]
+
+
+def _machine(node: Node) -> Machine:
+    assert node.machine is not None, "placement offers only probed nodes"
+    return node.machine
+
+
+def _only_ones_with_their_gpu(nodes: Iterable[Node]) -> set[str]:
+    holders = defaultdict(set)
+    for node in nodes:
+        if node.machine and "smoke" in node.roles and not node.trouble:
+            for gpu in node.machine.gpus:
+                holders[gpu.name].add(node.name)
+    return {name for names in holders.values() if len(names) == 1 for name in names}
