@@ -12,6 +12,8 @@ from farm.jobs.outcome import Severity, State, Verdict
 
 SCHEMA = 1
 Progress = Literal["running", "cut-off", "ended"]
+# The audit's rules that compare a release with the last one.
+CHANGE_RULES = ("arch-lost", "floor-raised", "library-added", "file-gone", "size-grown")
 
 _EXIT_CODES: dict[Verdict, int] = {
     "failed": 1,
@@ -30,24 +32,30 @@ class LogLine(Struct, frozen=True, kw_only=True):
     offset: int  # of its first byte in the log
     text: str
     telling: bool = False  # it names the failure, where the others are context
+    gap: bool = False  # lines before it were left out
 
 
 class Launch(Struct, frozen=True, kw_only=True):
     mode: str
     state: State
-    test: str = ""
+    variant: str = ""  # empty for the four plain launches
     reason: str = ""
     seconds: float = 0
 
 
-class Room(Struct, frozen=True, kw_only=True):
-    """The clean host that a smoke job's launches ran on."""
+class SmokeTest(Struct, frozen=True, kw_only=True):
+    """What a smoke job launched, and on what clean host."""
 
-    isolation: str = ""
+    test: str = ""
+    packages: tuple[str, ...] = ()
+    room: str = ""
     image: str = ""
     glibc: str = ""
-    emulation: str = ""  # empty on a real CPU
-    gpu: str = ""
+    emulator: str = ""  # empty on a real CPU
+    cpu_level: str = ""  # that was emulated
+    gpu: str = ""  # empty unless a GPU was let in
+    cold_seconds: float | None = None
+    warm_seconds: float | None = None
 
 
 class JobReport(Struct, frozen=True, kw_only=True):
@@ -71,7 +79,18 @@ class JobReport(Struct, frozen=True, kw_only=True):
     fix: str = ""
     excerpt: tuple[LogLine, ...] = ()  # only of a failure
     cache_note: str = ""  # why nothing was reused
-    room: Room | None = None
+    smoke: SmokeTest | None = None
+
+    def serves(self, target: str) -> bool:
+        return not self.targets or target in self.targets
+
+    @property
+    def summary(self) -> str:
+        return self.reason.partition("\n")[0] or self.title
+
+    @property
+    def details(self) -> list[str]:
+        return self.reason.splitlines()[1:]
 
     @property
     def broke(self) -> bool:
@@ -131,6 +150,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
 class TargetReport(Struct, frozen=True, kw_only=True):
     name: str
     verdict: Verdict
+    ended: bool = True
     optional: bool = False
     archs: str = ""
     unproven: tuple[Unproven, ...] = ()
@@ -138,7 +158,8 @@ class TargetReport(Struct, frozen=True, kw_only=True):
 
 
 class Fatbin(Struct, frozen=True, kw_only=True):
-    file: File
+    name: str
+    bytes: int = 0
     images: tuple[str, ...] = ()  # "90a", "90+PTX"
     missing: tuple[str, ...] = ()
 
@@ -147,13 +168,14 @@ class FatbinSet(Struct, frozen=True, kw_only=True):
     targets: tuple[str, ...]
     archs: tuple[str, ...] = ()
     fatbins: tuple[Fatbin, ...] = ()
-    extras: tuple[File, ...] = ()  # such as host-linkable objects
+    files: tuple[File, ...] = ()  # the fatbins, and any host-linkable objects
 
 
 class GpuSupport(Struct, frozen=True, kw_only=True):
     arch: str
     support: str  # "native", "jit", "some" or "none"
-    products: str = ""
+    generation: str = ""
+    products: tuple[str, ...] = ()
     note: str = ""
 
 
@@ -165,6 +187,7 @@ class RunsOn(Struct, frozen=True, kw_only=True):
     scope: str = ""
     gpus: tuple[GpuSupport, ...] = ()  # empty with no GPU code
     driver: str = ""
+    jit_driver: str = ""  # for GPUs that are served from PTX
     glibc: str = ""
     glibcxx: str = ""
     distributions: tuple[str, ...] = ()
@@ -173,11 +196,12 @@ class RunsOn(Struct, frozen=True, kw_only=True):
 
 
 class Change(Struct, frozen=True, kw_only=True):
-    """One difference from the last release."""
+    """How one archive differs from the last release."""
 
     target: str
     archive: str
-    message: str
+    since: str
+    messages: tuple[str, ...] = ()
 
 
 class Shard(Struct, frozen=True, kw_only=True):
@@ -200,6 +224,7 @@ class Source(Struct, frozen=True, kw_only=True):
     commit: str = ""
     dirty: bool = False
     fork: bool = False
+    digest: str = ""  # of the files, the recipe and the arch lists
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -214,6 +239,7 @@ class Report(Struct, frozen=True, kw_only=True):
     seconds: float = 0
     source: Source = Source()
     host_only: bool = False
+    out: str = ""  # the folder that this report was written to
     targets: tuple[TargetReport, ...] = ()
     jobs: tuple[JobReport, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
@@ -229,6 +255,13 @@ class Report(Struct, frozen=True, kw_only=True):
     def status(self) -> str:
         """The verdict once there is one to trust; until then, `running` or `cut-off`."""
         return self.verdict if self.progress == "ended" else self.progress
+
+    def status_of(self, target: TargetReport) -> str:
+        return target.verdict if target.ended else self.progress
+
+    @property
+    def unproven(self) -> tuple[Unproven, ...]:
+        return tuple(dict.fromkeys(item for target in self.targets for item in target.unproven))
 
     @property
     def failures(self) -> tuple[JobReport, ...]:

@@ -1,0 +1,76 @@
+"""The report as one HTML file that needs no other. The dashboard draws with the same parts."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
+from msgspec import Struct
+
+from farm.report import wording
+from farm.report.model import Report
+from farm.report.sections import sections
+from farm.report.timing import timeline
+from farm.store.home import log_name
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+
+class Links(Struct, frozen=True):
+    """Where a page finds a job's log and a run's files. An empty address makes no link."""
+
+    log: Callable[[str], str]
+    file: Callable[[str], str]
+
+
+def html(report: Report) -> str:
+    def beside(path: str) -> str:
+        return f"./{quote(path)}" if report.out else ""
+
+    links = Links(lambda job: beside(os.path.join("logs", log_name(job))), beside)
+    style = Markup((TEMPLATES / "report.css").read_text(encoding="utf-8"))
+    page = environment().get_template("report.html")
+    return page.render(report_context(report, links), style=style)
+
+
+def report_context(report: Report, links: Links) -> dict[str, Any]:
+    """What `body.html` needs."""
+    return {
+        "report": report,
+        "links": links,
+        "sections": sections(report),
+        "timeline": timeline(report),
+    }
+
+
+@cache
+def environment(*more_templates: Path) -> Environment:
+    made = Environment(
+        loader=FileSystemLoader([*more_templates, TEMPLATES]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.filters.update(
+        counted=wording.count,
+        duration=wording.duration,
+        moment=wording.moment,
+        prose=_prose,
+        size=wording.size,
+    )
+    made.globals.update(
+        headline=wording.headline, shell_command=wording.shell_command, tally=wording.tally
+    )
+    return made
+
+
+def _prose(text: str) -> Markup:
+    """Text, with what stands in backticks shown as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(wording.printable(text))))

@@ -1,0 +1,133 @@
+"""Follow a run by watching the store: redrawn on a terminal, and plain lines elsewhere."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from farm.errors import StoreError
+from farm.report.wording import MARKS, duration, printable
+from farm.store.home import Store
+from farm.store.jobs import JobRecord
+
+COLOURS = {
+    "ready": "green",
+    "passed": "green",
+    "partial": "yellow",
+    "not-run": "yellow",
+    "failed": "red",
+    "error": "magenta",
+    "cut-off": "magenta",
+    "running": "cyan",
+}
+_PAUSE = 0.25
+_SHARE_OF_A_CORE = 0.02  # a run of many jobs is looked at less often
+_ACTIVE_ROWS, _BAR_WIDTH = 12, 30
+
+# Given the jobs that changed, and then all of them.
+_Show = Callable[[Sequence[JobRecord], Sequence[JobRecord]], None]
+
+
+@contextmanager
+def live_progress(store: Store, run: int) -> Iterator[None]:
+    redrawn = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    seen = {job.id: _news(job) for job in store.jobs.of_run(run)}
+    done = threading.Event()
+
+    def watch(show: _Show) -> None:
+        pause, last = 0.0, False
+        while not last:
+            last = done.wait(pause)
+            began = time.thread_time()
+            # The run matters more than its display, and reports a broken store itself.
+            with suppress(OSError, StoreError):
+                jobs = store.jobs.of_run(run)
+                changed = [job for job in jobs if seen.get(job.id, _UNSTARTED) != _news(job)]
+                seen.update((job.id, _news(job)) for job in changed)
+                show(sorted(changed, key=lambda job: job.finished or float("inf")), jobs)
+            pause = max(_PAUSE, (time.thread_time() - began) / _SHARE_OF_A_CORE)
+
+    with (_redrawn if redrawn else _plain)(run) as show:
+        watcher = threading.Thread(target=watch, args=(show,), name="progress", daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            watcher.join()
+
+
+_UNSTARTED = ("waiting", "", 0)
+
+
+def _news(job: JobRecord) -> tuple[str, str, int]:
+    return job.state, job.reason, job.attempts
+
+
+def _ended(job: JobRecord) -> bool:
+    return job.state not in ("waiting", "running")
+
+
+def _detail(job: JobRecord) -> str:
+    text = f" on {job.node}" if job.node and job.state != "waiting" else ""
+    if job.cached:
+        text = " (reused)"
+    elif job.started and job.finished:
+        text += f" ({duration(job.finished - job.started)})"
+    return printable(f"{text}: {job.reason}" if job.reason else text).partition("\n")[0]
+
+
+@contextmanager
+def _plain(run: int) -> Iterator[_Show]:
+    def show(changed: Sequence[JobRecord], jobs: Sequence[JobRecord]) -> None:
+        ended = sum(map(_ended, jobs)) - sum(map(_ended, changed))
+        for job in changed:
+            ended += _ended(job)
+            counter = f"[{ended:{len(str(len(jobs)))}}/{len(jobs)}]"
+            print(f"{counter} {job.state:9} {printable(job.id)}{_detail(job)}", file=sys.stderr)
+
+    with suppress(OSError):
+        print(f"run {run}", file=sys.stderr)
+    yield show
+
+
+@contextmanager
+def _redrawn(run: int) -> Iterator[_Show]:
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.text import Text
+
+    began = time.time()
+
+    def line(job: JobRecord, more: str = "") -> Text:
+        mark = (f"{MARKS[job.state]} {job.state:9} ", COLOURS.get(job.state, "dim"))
+        detail = (_detail(job) + more, "dim")
+        return Text.assemble(mark, printable(job.id), detail, no_wrap=True, overflow="ellipsis")
+
+    def show(changed: Sequence[JobRecord], jobs: Sequence[JobRecord]) -> None:
+        now = time.time()
+        active = [
+            line(job, f" ({duration(now - (job.started or now))})")
+            for job in jobs
+            if job.state == "running"
+        ] + [line(job) for job in jobs if job.state == "waiting" and job.reason]
+        if len(active) > _ACTIVE_ROWS:
+            active[_ACTIVE_ROWS:] = [Text(f"  and {len(active) - _ACTIVE_ROWS} more", "dim")]
+        ended = sum(map(_ended, jobs))
+        filled = _BAR_WIDTH * ended // max(len(jobs), 1)
+        bar = Text.assemble(
+            (f"run {run} ", "bold"),
+            ("━" * filled, "cyan"),
+            ("─" * (_BAR_WIDTH - filled), "dim"),
+            f" {ended}/{len(jobs)} jobs, {duration(now - began)}",
+        )
+        live.update(Group(*active, bar))
+        if finished := [line(job) for job in changed if _ended(job)]:
+            live.console.print(Group(*finished))
+        live.refresh()
+
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show

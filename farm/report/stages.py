@@ -1,0 +1,186 @@
+"""Turn what each stage recorded into the report's own types, which no later stage can break."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+from msgspec import Struct
+
+from farm.audit.inspection import GpuSupport as AuditedGpu
+from farm.audit.inspection import Inspection
+from farm.jobs.outcome import Outcome
+from farm.jobs.tree import Blobs, Entry
+from farm.pipeline.facts import BuildFacts, KernelFacts, PackageFacts, ShardFacts
+from farm.pipeline.smoke_facts import SmokeFacts
+from farm.report.model import (
+    CHANGE_RULES,
+    Artifact,
+    Change,
+    CompilerCache,
+    Fatbin,
+    FatbinSet,
+    File,
+    GpuSupport,
+    JobReport,
+    Launch,
+    RunsOn,
+    Shard,
+    SmokeTest,
+    Toolchain,
+)
+
+
+class Ran(Struct, frozen=True):
+    job: JobReport
+    outcome: Outcome
+
+
+class Archive(Struct, frozen=True):
+    artifact: Artifact
+    inspection: Inspection
+    fit: bool  # its audit and smoke tests have ended, and none broke
+
+    @property
+    def has_gpu_code(self) -> bool:
+        return self.inspection.has_gpu_code or self.inspection.uses_nvrtc
+
+
+def archives(ran: Sequence[Ran], blobs: Blobs) -> list[Archive]:
+    found = []
+    for packed in _with_facts(ran, "package", "archive"):
+        if packed.job.state != "passed":
+            continue
+        facts = packed.outcome.read(PackageFacts)
+        artifact = Artifact(
+            path=str(blobs.path(facts.sha256)),
+            target=packed.job.targets[0],
+            sha256=facts.sha256,
+            bytes=facts.bytes,
+            name=facts.archive,
+            package=facts.package,
+            host_only=facts.host_only,
+            extras=_files(e for e in packed.outcome.outputs if e.path != facts.archive),
+        )
+        audits = _following(ran, "audit", {packed.job.id})
+        tests = _following(ran, "smoke", {each.job.id for each in (packed, *audits)})
+        inspections = [audit.outcome.read(Inspection) for audit in audits]
+        # An audit may also wait for a companion archive, so the name decides.
+        inspections.sort(key=lambda inspection: inspection.name != facts.archive)
+        fit = all(each.job.state == "passed" for each in audits) and all(
+            each.job.state in ("passed", "not-run") for each in tests
+        )
+        found.append(Archive(artifact, inspections[0] if inspections else Inspection(), fit))
+    return found
+
+
+def runs_on(archive: Archive) -> Iterator[RunsOn]:
+    inspection = archive.inspection
+    if inspection == Inspection():
+        return
+    parts = {"": inspection.runs_on} | {scope.name: scope.runs_on for scope in inspection.scopes}
+    for scope, part in parts.items():
+        has_code = any(gpu.support != "none" for gpu in part.gpus)
+        yield RunsOn(
+            target=archive.artifact.target,
+            archive=archive.artifact.name,
+            scope=scope,
+            gpus=tuple(map(_gpu, part.gpus)) if has_code else (),
+            driver=part.driver or "",
+            jit_driver=part.jit_driver or "",
+            glibc=part.glibc or "",
+            glibcxx=part.glibcxx or "",
+            distributions=part.distributions,
+            libraries=part.libraries,
+            bytes_by_arch={} if scope else {size.image: size.bytes for size in inspection.sizes},
+        )
+
+
+def _gpu(gpu: AuditedGpu) -> GpuSupport:
+    lacking = f"lacks {', '.join(gpu.lacking)}" if gpu.lacking else ""
+    return GpuSupport(
+        arch=gpu.arch,
+        support=gpu.support,
+        generation=gpu.generation,
+        products=gpu.products,
+        note=f"needs {gpu.needs_cpu}" if gpu.needs_cpu else lacking,
+    )
+
+
+def changes(archive: Archive) -> Iterator[Change]:
+    if since := archive.inspection.compared_with:
+        findings = archive.inspection.findings
+        yield Change(
+            target=archive.artifact.target,
+            archive=archive.artifact.name,
+            since=since,
+            messages=tuple(each.message for each in findings if each.rule in CHANGE_RULES),
+        )
+
+
+def fatbin_sets(ran: Sequence[Ran]) -> tuple[FatbinSet, ...]:
+    gathered = _with_facts(ran, "kernels", "fatbins")
+    sets = []
+    for each in gathered:
+        facts = each.outcome.read(KernelFacts)
+        folder = f"fatbins/{each.job.targets[0]}" if len(gathered) > 1 else "fatbins"
+        sets.append(
+            FatbinSet(
+                targets=each.job.targets,
+                archs=facts.archs,
+                fatbins=msgspec.convert(facts.fatbins, tuple[Fatbin, ...], from_attributes=True),
+                files=_files(each.outcome.outputs.under(folder)),
+            )
+        )
+    return tuple(sets)
+
+
+def smoke_test(outcome: Outcome) -> tuple[SmokeTest | None, tuple[Launch, ...]]:
+    if not outcome.facts:
+        return None, ()
+    facts = outcome.read(SmokeFacts)
+    return (
+        msgspec.convert(facts, SmokeTest, from_attributes=True),
+        msgspec.convert(facts.launches, tuple[Launch, ...], from_attributes=True),
+    )
+
+
+def toolchains(ran: Iterable[Ran]) -> tuple[Toolchain, ...]:
+    """A build has them under `toolchain`; the tiny compile has nothing else."""
+    recorded = (
+        msgspec.convert(each.outcome.facts.get("toolchain", each.outcome.facts), Toolchain)
+        for each in ran
+        if each.job.stage in ("check", "kernels", "build")
+    )
+    return tuple(used for used in dict.fromkeys(recorded) if used != Toolchain())
+
+
+def shards(ran: Sequence[Ran]) -> tuple[Shard, ...]:
+    return tuple(
+        Shard(source=facts.source, arch=facts.arch, seconds=each.job.seconds)
+        for each in _with_facts(ran, "kernels", "source")
+        if not each.job.cached
+        for facts in [each.outcome.read(ShardFacts)]
+    )
+
+
+def compiler_caches(ran: Sequence[Ran]) -> tuple[CompilerCache, ...]:
+    return tuple(
+        CompilerCache(job=each.job.id, compiles=facts.compiles, hits=facts.compile_hits)
+        for each in _with_facts(ran, "build", "compiles")
+        if not each.job.cached and (facts := each.outcome.read(BuildFacts)).compiles
+    )
+
+
+def _with_facts(ran: Sequence[Ran], stage: str, field: str) -> list[Ran]:
+    return [each for each in ran if each.job.stage == stage and field in each.outcome.facts]
+
+
+def _following(ran: Sequence[Ran], stage: str, jobs: set[str]) -> list[Ran]:
+    return [each for each in ran if each.job.stage == stage and not jobs.isdisjoint(each.job.after)]
+
+
+def _files(entries: Iterable[Entry]) -> tuple[File, ...]:
+    return tuple(
+        File(name=each.path, sha256=each.content, bytes=each.size, program=each.kind == "program")
+        for each in entries
+        if each.is_file
+    )

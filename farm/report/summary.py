@@ -1,0 +1,66 @@
+"""Boil a report down to the rows that the dashboard reads."""
+
+from collections.abc import Iterable, Sequence
+
+from farm.report.model import JobReport, Report, TargetReport, Unproven
+from farm.store.home import Store
+from farm.store.summaries import Flip, RunSummary, Summaries, TargetSummary
+
+_WHY_LETTERS = 300
+
+
+def summarize(store: Store, report: Report) -> None:
+    """A run that is retried is saved again, and keeps the flips that it had."""
+    if report.progress != "ended":
+        return
+    summaries = Summaries(store.database)
+    counts = not report.source.fork and report.trigger != "smoke"
+    with store.database.transaction():
+        flips = [f for each in summaries.of_runs([report.run]).values() for f in each.flips]
+        if counts:
+            flips += _flips(summaries, report)
+        summaries.put(_summary(report, flips), counts=counts)
+
+
+def _flips(summaries: Summaries, report: Report) -> list[Flip]:
+    found = (
+        summaries.record_test(report.project, job.id, report.run, report.source.digest, job.state)
+        for job in report.jobs
+        if job.stage in ("check", "smoke") and job.state in ("passed", "failed")
+    )
+    return [flip for flip in found if flip]
+
+
+def _summary(report: Report, flips: Sequence[Flip]) -> RunSummary:
+    return RunSummary(
+        run=report.run,
+        project=report.project,
+        version=report.version,
+        verdict=report.verdict,
+        why=_why(report.failures, report.unproven),
+        trigger=report.trigger,
+        commit=report.source.commit,
+        started=report.started,
+        seconds=report.seconds,
+        targets=tuple(_target(report, target) for target in report.targets),
+        reusable=sum(job.cached or bool(job.cache_note) for job in report.jobs),
+        reused=sum(job.cached for job in report.jobs),
+        compiles=sum(cache.compiles for cache in report.compiler_caches),
+        compile_hits=sum(cache.hits for cache in report.compiler_caches),
+        flips=tuple(flips),
+    )
+
+
+def _target(report: Report, target: TargetReport) -> TargetSummary:
+    archives = report.artifacts + report.withheld
+    return TargetSummary(
+        name=target.name,
+        verdict=target.verdict,
+        why=_why((job for job in report.failures if job.serves(target.name)), target.unproven),
+        bytes=sum(archive.bytes for archive in archives if archive.target == target.name),
+    )
+
+
+def _why(failures: Iterable[JobReport], unproven: Iterable[Unproven]) -> str:
+    reasons = [job.summary for job in failures] + [item.message for item in unproven]
+    return reasons[0][:_WHY_LETTERS] if reasons else ""

@@ -1,0 +1,88 @@
+"""The report in a terminal: progress while a run goes on, and a summary at its end."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import click
+
+from farm.report.model import JobReport, LogLine, Report
+from farm.report.progress import COLOURS, live_progress
+from farm.report.wording import duration, headline, printable, shell_command, size, tally
+
+__all__ = ["failure_lines", "live_progress", "print_summary"]
+
+_MOST_FAILURES, _MOST_FINDINGS, _LOG_LINES = 10, 10, 6
+
+
+def print_summary(report: Report, *, err: bool = True) -> None:
+    """Ends with the verdict, where the eye lands."""
+    colour = False if os.environ.get("NO_COLOR") else None
+    click.echo("\n".join(_summary(report)), err=err, color=colour)
+
+
+def failure_lines(report: Report, job: JobReport, log: Sequence[LogLine]) -> Iterator[str]:
+    """What happened, where, and what to do next."""
+    yield f"error: {job.summary}"
+    yield from (f"  {line.strip()}" for line in job.details)
+    if log or not job.details:
+        yield f"  in {job.id}" + (f", on {job.node}" if job.node else "") + (":" if log else "")
+    yield from (f"    {line.text}" for line in log)
+    errors = [f for f in report.findings if f.job == job.id and f.severity == "error"]
+    for finding in errors[:_MOST_FINDINGS]:
+        yield f"  [{finding.rule}] {_placed(finding.path, finding.message)}"
+        if finding.fix and finding.fix != job.fix:
+            yield f"    fix: {finding.fix}"
+    if len(errors) > _MOST_FINDINGS:
+        yield f"  and {len(errors) - _MOST_FINDINGS} more in the report"
+    advice = {"likely cause": job.cause, "fix": job.fix, "try it": shell_command(report, job)}
+    yield from (f"  {label}: {text}" for label, text in advice.items() if text)
+
+
+def _summary(report: Report) -> Iterator[str]:
+    for job in report.failures[:_MOST_FAILURES]:
+        telling = [line for line in job.excerpt if line.telling]
+        # A reason of several lines quotes the output itself.
+        log = () if job.details else telling[:_LOG_LINES] or job.excerpt[-_LOG_LINES:]
+        first, *rest = failure_lines(report, job, log)
+        yield ""
+        yield _painted("failed", "error:") + printable(first.removeprefix("error:"))
+        yield from map(printable, rest)
+    if len(report.failures) > _MOST_FAILURES:
+        yield f"\nand {len(report.failures) - _MOST_FAILURES} more failures in the report"
+    warnings = [finding for finding in report.findings if finding.severity == "warning"]
+    if warnings or report.unproven:
+        yield ""
+    for finding in warnings[:_MOST_FINDINGS]:
+        text = f" [{finding.rule}] {_placed(finding.path, finding.message)}"
+        yield _painted("partial", "warning:") + printable(text)
+    for item in report.unproven:
+        yield _painted("partial", "unproven:") + printable(f" {item.message}")
+        if item.fix:
+            yield printable(f"  fix: {item.fix}")
+    yield ""
+    width = max((len(target.name) for target in report.targets), default=0)
+    for target in report.targets:
+        status = report.status_of(target)
+        yield f"{target.name:{width}}  {_painted(status, status)}"
+        for artifact in report.artifacts:
+            if artifact.target == target.name:
+                written = os.path.basename(artifact.path) == artifact.name
+                shown = _near(artifact.path) if written else artifact.name
+                yield printable(f"  {shown} ({size(artifact.bytes)})")
+    about = f"{report.project} {report.version}, run {report.run}, {duration(report.seconds)}"
+    yield printable(f"\n{about}: {tally(report) or 'no jobs'}")
+    if report.out:
+        yield printable(f"report: {_near(os.path.join(report.out, 'report.html'))}")
+    yield f"{_painted(report.status, report.status + ':')} {headline(report)}"
+
+
+def _placed(path: str, message: str) -> str:
+    return f"{path}: {message}" if path else message
+
+
+def _painted(state: str, text: str) -> str:
+    return click.style(text, fg=COLOURS.get(state), bold=True)
+
+
+def _near(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)

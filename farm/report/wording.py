@@ -1,0 +1,102 @@
+"""Numbers, times and verdicts as people read them."""
+
+import re
+import shlex
+import time
+from collections import Counter
+
+from farm.report.model import JobReport, Report
+
+# A state is never told by colour alone.
+MARKS = {
+    "ready": "✓",
+    "passed": "✓",
+    "native": "✓",
+    "partial": "◐",
+    "some": "◐",
+    "jit": "↻",
+    "failed": "✗",
+    "missing": "✗",
+    "error": "!",
+    "warning": "!",
+    "cut-off": "!",
+    "cancelled": "⊘",
+    "not-run": "○",
+    "running": "▸",
+    "waiting": "…",
+}
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Without anything that would steer a terminal or break an XML file."""
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def size(amount: float) -> str:
+    if amount < 1000:
+        return f"{amount:.0f} B"
+    for unit in ("kB", "MB", "GB"):
+        amount /= 1000
+        if amount < 999.95:
+            return f"{amount:.1f} {unit}"
+    return f"{amount / 1000:.1f} TB"
+
+
+def moment(epoch: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
+
+
+def shell_command(report: Report, job: JobReport) -> str:
+    """Empty for work on the controller, which has no environment to enter."""
+    return f"farm shell {report.run} {shlex.quote(job.id)}" if job.node else ""
+
+
+def headline(report: Report) -> str:
+    """The verdict in one sentence."""
+    ended = sum(job.ended for job in report.jobs)
+    if report.progress == "running":
+        return f"{ended} of {count(len(report.jobs), 'job')} have ended."
+    if report.progress == "cut-off":
+        return (
+            f"Cut off after {ended} of {count(len(report.jobs), 'job')}; "
+            f"`farm resume {report.run}` goes on from there."
+        )
+    if report.verdict == "ready":
+        return "Every check ran and passed."
+    if report.verdict == "partial":
+        number = len(report.unproven)
+        things = "1 thing is" if number == 1 else f"{number} things are"
+        return f"All that ran passed, but {things} unproven."
+    if report.verdict == "cancelled":
+        return "Cancelled before every job had ended."
+    broken = [job for job in report.jobs if job.state == report.verdict]
+    if not broken:
+        return "The audit found an error." if report.verdict == "failed" else "No job was run."
+    jobs = count(len(broken), "job")
+    if report.verdict == "failed":
+        return f"{jobs} failed. Do not release this build."
+    return f"{jobs} could not run, through a fault of the farm."
+
+
+def tally(report: Report) -> str:
+    """Such as "9 passed (4 reused), 1 not-run"."""
+    reused = sum(job.cached for job in report.jobs)
+    return ", ".join(
+        f"{number} {state}" + (f" ({reused} reused)" if state == "passed" and reused else "")
+        for state, number in Counter(job.state for job in report.jobs).most_common()
+    )

@@ -1,0 +1,33 @@
+import io
+import sys
+
+from farm.report.terminal import live_progress
+from tests.rigs.sandbox import wait_until
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_plain_lines_follow_the_store(run, store, monkeypatch):
+    run.job("check/earlier")
+    monkeypatch.setattr(sys, "stderr", shown := io.StringIO())
+    with live_progress(store, run.id):
+        run.job("smoke/a", "waiting")
+        store.jobs.wait(run.id, "smoke/a", "the GPU is in use")
+        wait_until(lambda: "smoke/a: the GPU is in use" in shown.getvalue(), "the reason")
+        run.job("build/b", "failed", reason="exit code 2")
+    assert "[2/3] failed    build/b on node-1" in shown.getvalue().splitlines()[-1]
+    assert "earlier" not in shown.getvalue()
+    assert "\x1b" not in shown.getvalue()
+
+
+def test_a_terminal_is_redrawn(run, store, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", shown := Terminal())
+    with live_progress(store, run.id):
+        run.job("build/[b]", "running")
+        wait_until(lambda: "build/[b]" in shown.getvalue(), "the running job")
+    assert "0/1 jobs" in shown.getvalue()
+    assert "\x1b[" in shown.getvalue()
