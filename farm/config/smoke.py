@@ -6,11 +6,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from farm.config.download import Download
-from farm.config.values import Duration, Name, Table
+from farm.config.values import BadValue, Duration, EnvName, Name, Table, seconds
 
 PythonVersion = Annotated[str, Meta(pattern=r"^3\.[0-9]{1,2}\Z", description='Such as "3.12".')]
 
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PINNED = re.compile(r"[A-Za-z0-9][\w.-]*(\[[\w.,\s-]+\])?\s*==\s*[\w.+!-]+")
 
 
@@ -46,7 +45,7 @@ class Smoke(Table, frozen=True, kw_only=True):
     symbols: tuple[str, ...] = ()  # that `nm` must list in the program
     gpu: bool = False
     jit: bool = False  # it loads PTX on purpose, so it is not tried with PTX JIT off
-    env: dict[str, str] = {}
+    env: dict[EnvName, str] = {}
     timeout: Duration = "5m"  # of each launch
     fetch: tuple[Download, ...] = ()  # under $FARM_DATA
     libraries: tuple[Name, ...] = ()  # that the user is told to supply: "libgomp.so.1"
@@ -60,13 +59,22 @@ class Smoke(Table, frozen=True, kw_only=True):
         try:
             re.compile(self.pattern)
         except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"`pattern` is not a regular expression: {error}") from None
-        for name, value in self.env.items():
-            if not _VARIABLE.fullmatch(name) or "\0" in value:
-                raise ValueError(f"{name!r} cannot be set as an environment variable")
+            raise BadValue("pattern", f"`pattern` is not a regular expression: {error}") from None
+        if not seconds(self.timeout):
+            raise BadValue("timeout", "a smoke test's `timeout` cannot be 0")
         for requirement in self.requirements:
             if not _PINNED.fullmatch(requirement.strip()):
-                raise ValueError(f"pin the requirement {requirement!r}, as in 'torch==2.9.0'")
+                raise BadValue(
+                    "requirements",
+                    f"the requirement {requirement!r} is not pinned",
+                    fix='write it like "torch==2.9.0"',
+                )
+        if self.requirements and not self.python:
+            raise BadValue(
+                "requirements",
+                "requirements are fetched for one version of Python",
+                fix='name it, as in python = "3.12"',
+            )
 
     def packages(self, first: str) -> tuple[str, ...]:
         """Those that it unpacks, its own first. `first` is the target's first package."""
@@ -82,9 +90,10 @@ class Hosts(Table, frozen=True, kw_only=True):
 
 
 def _check_command(key: str, command: tuple[str, ...]) -> None:
+    example = 'write it like ["bin/app", "--version"]'
     if not command or not command[0]:
-        raise ValueError(f'`{key}` needs a program, as in ["bin/app", "--version"]')
+        raise BadValue(key, f"`{key}` names no program", fix=example)
     if command[0].startswith("/") or ".." in command[0].split("/"):
-        raise ValueError(f"`{key}` starts with a path inside the archive, not {command[0]!r}")
+        raise BadValue(key, f"{command[0]!r} is not a path inside the archive", fix=example)
     if any("\0" in word for word in command):
-        raise ValueError(f"`{key}` holds a NUL character")
+        raise BadValue(key, f"`{key}` holds a NUL character")

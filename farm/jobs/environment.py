@@ -26,11 +26,14 @@ class Container(Struct, frozen=True, tag="container"):
 
 
 class Room(Struct, frozen=True, tag="room", kw_only=True):
-    """The command runs on the node, and is given a way to launch programs in a clean room."""
+    """The command runs on the node, and `bash "$FARM_ROOM"` launches programs in a clean room."""
 
     cpu: str  # of the programs to launch; emulated when it is not the node's
     image: Image | None = None  # None: a minimal room made of the node's own libc
     libraries: tuple[str, ...] = ()  # what the user is told to supply
+    level: str = ""  # emulate a CPU of just this level: "x86-64-v3"
+    python: str = ""  # the interpreter that the room has: "python3.12"
+    gpu: bool = False  # the granted GPU and its driver are let in
 
 
 Environment = Bare | Container | Room

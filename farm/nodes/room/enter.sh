@@ -1,0 +1,107 @@
+# shellcheck shell=bash disable=SC2154  # part of room.sh
+# The ways into a room. Each runs its arguments with $mounts, $writes and $devices, and no more.
+
+empty_image=farm-room:1
+
+# Root's folders are opened to the plain user that the room runs as.
+hand_over() {
+  local name
+  for name in ${reads[@]+"${reads[@]}"}; do
+    find "$(real "$name")" ! -type l \( ! -perm -o+r -o -perm -u+x ! -perm -o+x \) \
+      -exec chmod a+rX {} +
+  done
+  for name in ${writes[@]+"${writes[@]}"}; do chown -hR "$nobody:$nobody" "$(real "$name")"; done
+}
+
+enter_bubblewrap() {
+  local before=() options=() drop=() index name
+  case $way in
+    *-dropped*)
+      hand_over
+      options=(--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID)
+      drop=(/usr/bin/setpriv --reuid "$nobody" --regid "$nobody" --clear-groups --inh-caps -all)
+      ;;
+    *) options=(--unshare-user --uid "$(room_user)" --gid "$(room_group)" --cap-drop ALL) ;;
+  esac
+  case $way in
+    *-dropped-unshare) before=(unshare --net) ;;
+    *-unshare) before=(unshare --map-root-user --net) ;;
+    *) options+=(--unshare-net) ;;
+  esac
+  [ -n "$terminal" ] || options+=(--new-session)
+  options+=(
+    --unshare-pid --unshare-ipc --unshare-uts --hostname room --die-with-parent
+    --ro-bind "$root/usr" /usr --ro-bind "$root/etc" /etc
+    --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib /lib64
+    --proc /proc --dev /dev --dir "$top" --dir /twin --dir "/twin$top"
+    --bind "$(fresh_folder tmp)" /tmp --bind "$(fresh_folder shm)" /dev/shm
+  )
+  for ((index = 0; index < ${#mounts[@]}; index += 2)); do
+    options+=(--ro-bind "${mounts[index]}" "${mounts[index + 1]}")
+  done
+  for name in ${writes[@]+"${writes[@]}"}; do options+=(--bind "$(real "$name")" "$top/$name"); done
+  for name in ${devices[@]+"${devices[@]}"}; do options+=(--dev-bind "$name" "$name"); done
+  exec ${before[@]+"${before[@]}"} env -i "$(command -v bwrap)" "${options[@]}" --remount-ro / \
+    --chdir / ${drop[@]+"${drop[@]}"} /usr/bin/env -i PATH=/usr/bin FARM_TOP="$top" \
+    ${emulator:+"FARM_EMULATOR=$emulator"} ${gpu:+"CUDA_VISIBLE_DEVICES=$(visible)"} "$@"
+}
+
+# An index counts the node's GPUs, and the room has only one.
+visible() { if [[ $gpu == *-* ]]; then echo "$gpu"; else echo 0; fi; }
+
+fresh_folder() {
+  local folder
+  folder=$(mktemp -d "$state/$1.XXXXXX")
+  chmod 1777 "$folder"
+  echo "$folder"
+}
+
+import_empty_image() {
+  docker image inspect "$empty_image" >/dev/null 2>&1 ||
+    tar -C "$root" -cf - bin lib lib64 | docker import - "$empty_image" >/dev/null
+}
+
+enter_container() {
+  local options index name
+  [ "$EUID" != 0 ] || hand_over
+  options=(
+    --rm --network none --read-only --cap-drop ALL --security-opt no-new-privileges
+    --user "$(room_user):$(room_group)" --hostname room --workdir / --log-driver none
+    --no-healthcheck --ulimit core=0 --tmpfs "/tmp:exec,mode=1777" --shm-size 1g
+    --env NVIDIA_VISIBLE_DEVICES=void --entrypoint /bin/sh --label "farm.attempt=$FARM_ATTEMPT"
+  )
+  [ -z "$terminal" ] || options+=(--interactive)
+  if [ -n "$terminal" ] && [ -t 0 ]; then options+=(--tty); fi
+  if [ -z "$FARM_ROOM_IMAGE" ]; then
+    for name in usr etc/{passwd,group,nsswitch.conf}; do options+=(--volume "$root/$name:/$name:ro"); done
+  fi
+  for ((index = 0; index < ${#mounts[@]}; index += 2)); do
+    options+=(--volume "${mounts[index]}:${mounts[index + 1]}:ro")
+  done
+  for name in ${writes[@]+"${writes[@]}"}; do options+=(--volume "$(real "$name"):$top/$name"); done
+  for name in ${devices[@]+"${devices[@]}"}; do options+=(--device "$name"); done
+  # Of the image's own settings, only where it keeps its programs and libraries is kept.
+  # shellcheck disable=SC2016  # expanded in the room
+  exec docker run "${options[@]}" "${FARM_ROOM_IMAGE:-$empty_image}" -c '
+    [ ! -d /usr/libexec/farm/driver ] ||
+      LD_LIBRARY_PATH=/usr/libexec/farm/driver${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+    exec env -i PATH="$PATH" ${LD_LIBRARY_PATH:+"LD_LIBRARY_PATH=$LD_LIBRARY_PATH"} "$@"' room \
+    FARM_TOP="$top" ${emulator:+"FARM_EMULATOR=$emulator"} \
+    ${gpu:+"CUDA_VISIBLE_DEVICES=$(visible)"} "$@"
+}
+
+# macOS cannot mount folders elsewhere, so they keep their paths, and the rest is denied.
+enter_sandbox() {
+  local rules='' options=() name index=0
+  for name in ${reads[@]+"${reads[@]}"}; do
+    options+=(-D "FOLDER$((++index))=$(real "$name")")
+    rules+="(allow file-read* (subpath (param \"FOLDER$index\")))"
+  done
+  for name in ${writes[@]+"${writes[@]}"}; do
+    options+=(-D "FOLDER$((++index))=$(real "$name")")
+    rules+="(allow file-read* file-write* (subpath (param \"FOLDER$index\")))"
+  done
+  cd /
+  exec env -i PATH=/usr/bin:/bin FARM_TOP="$(real .)" "$(command -v sandbox-exec)" \
+    ${options[@]+"${options[@]}"} -p "$(cat "$here/macos.sb") $rules" "$@"
+}

@@ -1,0 +1,184 @@
+# shellcheck shell=bash disable=SC2154  # part of room.sh
+# Fills $root with the few files that every Linux host has, and nothing else.
+
+allowed_libraries="libc.so.6 libm.so.6 libmvec.so.1 libdl.so.2 libpthread.so.0 librt.so.1
+  libutil.so.1 libresolv.so.2 libanl.so.1 libnss_files.so.2 libgcc_s.so.1 libstdc++.so.6"
+allowed_tools="awk basename bash cat chmod cp cut date dirname env expr false find grep head id ln
+  ls mkdir mktemp mv readlink realpath rm sed sleep sort tail tee touch tr true uname wc setpriv"
+
+furnish() {
+  local native
+  native=$(uname -m)
+  mkdir -p "$root"/{etc,usr/{bin,lib,libexec/farm/{bin,lib}}}
+  ln -s lib "$root/usr/lib64"
+  ln -s usr/bin "$root/bin"
+  ln -s usr/lib "$root/lib"
+  ln -s usr/lib "$root/lib64"
+  printf 'user:x:%s:%s::/tmp:/bin/sh\n' "$(room_user)" "$(room_group)" >"$root/etc/passwd"
+  printf 'user:x:%s:\n' "$(room_group)" >"$root/etc/group"
+  printf '127.0.0.1 localhost room\n::1 localhost\n' >"$root/etc/hosts"
+  printf '%s: files\n' passwd group hosts >"$root/etc/nsswitch.conf"
+
+  find_native_folders
+  library_place=/usr/lib
+  add_allowed_libraries "$native"
+  add_tools "$native"
+  if [ "$FARM_ROOM_CPU" != "$native" ]; then
+    find_foreign_folders
+    library_place=/usr/lib/$FARM_ROOM_CPU-linux-gnu
+    add_allowed_libraries "$FARM_ROOM_CPU"
+  fi
+  add_declared_libraries
+  [ -z "$FARM_ROOM_PYTHON" ] || add_python
+  chmod -R u+w,a+rX "$root"
+}
+
+room_user() { if [ "$EUID" = 0 ]; then echo "$nobody"; else echo "$EUID"; fi; }
+room_group() { if [ "$EUID" = 0 ]; then echo "$nobody"; else id -g; fi; }
+
+loader_of() {
+  case $1 in
+    x86_64) echo ld-linux-x86-64.so.2 ;;
+    *) echo "ld-linux-$1.so.1" ;;
+  esac
+}
+
+# The libraries that the given programs load, one path a line.
+needed_by() {
+  { ldd "$@" 2>/dev/null || true; } | sed -n 's|^.* => \(/.*\) (0x[0-9a-f]*)$|\1|p' | sort -u
+}
+
+find_native_folders() {
+  local folder tag=x86-64
+  [ "$(uname -m)" = x86_64 ] || tag=AArch64
+  folders=()
+  while IFS= read -r folder; do
+    [ -z "$folder" ] || folders+=("$folder")
+  done < <(
+    needed_by /bin/sh | sed -n 's|/libc\.so\.6$||p'
+    { PATH=$PATH:/sbin:/usr/sbin ldconfig -p 2>/dev/null || true; } |
+      sed -n "/hwcap/d; /${tag}[,)]/s|^.* => \(/.*\)/[^/]*\$|\1|p" | awk '!seen[$0]++'
+    tr : '\n' <<<"${LD_LIBRARY_PATH:-}"
+  )
+  folders+=(/usr/lib64 /lib64 /lib "$FARM_ROOM_TOOLKIT"/lib{64,})
+}
+
+find_foreign_folders() {
+  local triple=$FARM_ROOM_CPU-linux-gnu name file
+  folders=("/usr/$triple"/lib{,64} "/usr/lib/$triple")
+  for name in libc.so.6 libstdc++.so.6; do
+    file=$("$triple-g++" -print-file-name=$name 2>/dev/null) && folders+=("${file%/*}")
+  done
+  folders+=("$FARM_ROOM_TOOLKIT"/targets/{sbsa,"$FARM_ROOM_CPU"}-linux/lib)
+  [ "$FARM_ROOM_CPU" = aarch64 ] || unset "folders[${#folders[@]} - 2]"
+}
+
+# Sets $found.
+find_library() {
+  local folder
+  for folder in "${folders[@]}"; do
+    found=$folder/$1
+    [[ $folder == */stubs* ]] || [ ! -f "$found" ] || return 0
+  done
+  return 1
+}
+
+add_allowed_libraries() {
+  local name files=()
+  if ! find_library libc.so.6 || ! find_library "$(loader_of "$1")"; then
+    lacks "it has no glibc for $1 to make a room from" \
+      "install g++-${1/_/-}-linux-gnu on it, or add an $1 node that has glibc"
+  fi
+  cp -L "$found" "$root/usr/lib/"
+  for name in $allowed_libraries; do
+    if find_library "$name"; then files+=("$found"); fi
+  done
+  mkdir -p "$root$library_place"
+  cp -L "${files[@]}" "$root$library_place/"
+  chmod +x "$root$library_place/libc.so.6"
+}
+
+# A library that is already there stays: the system's own wins over one that came along.
+add_libraries() {
+  local file
+  while IFS= read -r file; do
+    [ -e "$root$library_place/${file##*/}" ] || cp -L "$file" "$root$1/"
+  done
+}
+
+# Large files are mounted, not copied.
+mount_library() {
+  [ ! -e "$root$library_place/$2" ] || return 0
+  touch "$root$library_place/$2"
+  mounts+=("$(readlink -f "$1")" "$library_place/$2")
+}
+
+# What only the tools need, such as libselinux, is kept where the program under test cannot load it.
+add_tools() {
+  local private=/usr/libexec/farm name file files=() qemu='' start
+  start="/usr/lib/$(loader_of "$1") --library-path $private/lib"
+  cp -L /bin/sh "$root/usr/bin/"
+  needed_by /bin/sh | add_libraries /usr/lib
+  for name in $allowed_tools; do
+    for file in "/usr/bin/$name" "/bin/$name"; do
+      [ -x "$file" ] || continue
+      files+=("$file")
+      printf '#!/bin/sh\nexec %s %s "$@"\n' "$start" "$private/bin/$name" >"$root/usr/bin/$name"
+      break
+    done
+  done
+  if [ -n "$FARM_ROOM_QEMU" ]; then
+    qemu=$(command -v "$FARM_ROOM_QEMU")
+    files+=("$qemu")
+    [ -n "$(needed_by "$qemu")" ] || start=
+    add_emulator "$qemu" "$start $private/bin/$FARM_ROOM_QEMU"
+  fi
+  cp -L "${files[@]}" "$root$private/bin/"
+  needed_by "${files[@]}" | add_libraries "$private/lib"
+  chmod +x "$root"/usr/bin/*
+}
+
+add_emulator() {
+  local version
+  version=$("$1" --version | sed -n '1s/.*version \([0-9.]*\).*/\1/p')
+  if ! printf '%s\n' "$FARM_ROOM_QEMU_SINCE" "$version" | sort -C -V; then
+    lacks "its qemu $version cannot emulate that CPU" "install qemu $FARM_ROOM_QEMU_SINCE or later"
+  fi
+  fact emulator "qemu-$FARM_ROOM_CPU $version"
+  emulator=/usr/libexec/farm/emulate
+  printf '#!/bin/sh\nexec %s -cpu %s "$@"\n' "$2" "$FARM_ROOM_QEMU_MODEL" >"$root$emulator"
+  # shellcheck disable=SC2016  # expanded in the room
+  printf '#!/bin/sh\nexec %s -0 "$0" "/twin$(/usr/bin/readlink -f "$0")" "$@"\n' "$emulator" \
+    >"$root/usr/libexec/farm/cover"
+  chmod +x "$root$emulator" "$root/usr/libexec/farm/cover"
+}
+
+add_declared_libraries() {
+  local name file
+  for name in $FARM_ROOM_LIBRARIES; do
+    find_library "$name" || lacks "it has no $name for $FARM_ROOM_CPU, which the test declares" \
+      "install it on the node; for the CUDA toolkit's libraries, set \`cuda_home = true\` instead"
+    say "letting in $found"
+    mount_library "$found" "$name"
+    while IFS= read -r file; do
+      [[ ${file##*/} == libcuda.so* ]] || mount_library "$file" "${file##*/}"
+    done < <(needed_by "$found")
+  done
+}
+
+# The interpreter and its standard library, without the packages installed beside them.
+add_python() {
+  local program library version
+  { read -r program && read -r library && read -r version; } < <(
+    "$FARM_ROOM_PYTHON" -I -c 'import os, sys
+print(os.path.realpath(sys._base_executable), os.path.dirname(os.__file__), sep="\n")
+print("%d.%d" % sys.version_info[:2])'
+  ) || lacks "its $FARM_ROOM_PYTHON does not start" "install that Python, or test on an image"
+  say "letting in $program and $library"
+  cp "$program" "$root/usr/bin/python$version"
+  ln -s "python$version" "$root/usr/bin/python3"
+  mkdir "$root/usr/lib/python$version" "$state/empty"
+  mounts+=("$library" "/usr/lib/python$version")
+  [ ! -d "$library/site-packages" ] || mounts+=("$state/empty" "/usr/lib/python$version/site-packages")
+  needed_by "$program" "$library"/lib-dynload/*.so | add_libraries /usr/lib
+}

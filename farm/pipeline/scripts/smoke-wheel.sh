@@ -1,0 +1,42 @@
+#!/bin/sh
+# Runs in the room: smoke-wheel.sh PYTHON FOLDER [REQUIREMENTS]...
+# Installs the wheels under test into a new environment, then has the loader resolve their symbols.
+python=$1 folder=$2
+shift 2
+export HOME="$FARM_TOP/scratch"
+
+end() {
+  echo "status=$1" >&2
+  exit 0
+}
+
+"$python" -m venv --without-pip "$folder" || exit
+python=$folder/bin/python
+if [ -d "$FARM_TOP/requirements" ]; then set -- --find-links "$FARM_TOP/requirements" "$@"; fi
+"$python" "$FARM_TOP/pip/pip.zip/pip" install --isolated --no-index --no-cache-dir --no-compile \
+  --disable-pip-version-check --no-warn-script-location --progress-bar off \
+  "$@" "$FARM_TOP"/archives/*.whl 2>&1 || end install
+
+# Paths are relative because LD_PRELOAD cannot hold a space. A requirement such as torch loads its
+# libraries before the wheel's are opened, so all of their folders are searched.
+cd "$folder"/lib/python3*/site-packages || exit
+own=$("$python" -c 'import re, sys, zipfile
+for wheel in sys.argv[1:]:
+    for name in zipfile.ZipFile(wheel).namelist():
+        if re.fullmatch(r"[^\s:]+\.so(\.\d+)*", name):
+            print("./" + re.sub(r"^[^/]+\.data/(plat|pure)lib/", "", name), end=":")
+' "$FARM_TOP"/archives/*.whl) || exit
+folders=$(find . -name '*.so*' | sed 's|/[^/]*$||' | sort -u | tr '\n' :)
+[ -n "$own" ] || end 0
+unresolved=$(
+  LD_LIBRARY_PATH=$folders$FARM_TOP/cuda/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} LD_PRELOAD=$own \
+    LD_TRACE_LOADED_OBJECTS=1 LD_WARN=1 LD_BIND_NOW=1 "$python" 2>&1 | grep -e 'undefined symbol' -e 'not found' |
+    grep -Ev 'libcuda\.so|libnvidia-ml\.so|undefined symbol: (cu[A-Z]|nvml)'
+)
+# Only the wheel's own files are judged, and the driver is not in every room.
+unresolved=$(printf '%s\n' "$unresolved" | awk -v own=":$own" '
+  /not found/ { print; next }
+  match($0, /\([^()]*\)$/) && index(own, ":" substr($0, RSTART + 1, RLENGTH - 2) ":") { print }')
+[ -n "$unresolved" ] || end 0
+printf '%s\n' "$unresolved" | head -n 50
+end symbols

@@ -1,0 +1,149 @@
+"""The smoke stage: each test is launched from the packed archive, on each clean host."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from farm.config.recipe import Recipe, Target
+from farm.config.smoke import Smoke
+from farm.jobs.environment import Image, Room
+from farm.jobs.job import Context, Job, NodeWork
+from farm.jobs.machine import Machine
+from farm.jobs.outcome import Outcome
+from farm.jobs.request import GpuNeed, Needs, Request, Result, Site
+from farm.pipeline.smoke_trial import Host, Trial
+from farm.pipeline.snapshot import Snapshot
+
+_CPUS = ("x86_64", "aarch64")
+_UNPACKERS = {"zip": "unzip", "tar.zst": "zstd", "tar.xz": "xz", "tar.bz2": "bzip2"}
+
+
+def smoke_jobs(
+    recipe: Recipe,
+    snapshot: Snapshot,
+    target: Target,
+    packages: Mapping[str, str],
+    audits: Mapping[str, str],
+    builds: Sequence[str],
+) -> list[Job]:
+    jobs = []
+    for number, test in enumerate(target.smoke, 1):
+        names = test.packages(next(iter(packages)))
+        for host in _hosts(test, target, snapshot):
+            trial = Trial(
+                test=test,
+                name=test.name or str(number),
+                host=host,
+                target=target,
+                recipe_folder=recipe.folder,
+                version=snapshot.version,
+                archs=snapshot.archs.get(target.name, ""),
+                packages={name: packages[name] for name in names},
+                audits=tuple(audits[name] for name in names if name in audits),
+                builds=tuple(builds),
+            )
+            jobs.append(_job(trial))
+    return jobs
+
+
+def _hosts(test: Smoke, target: Target, snapshot: Snapshot) -> Iterator[Host]:
+    machines = {node.name: node.machine for node in snapshot.nodes if "smoke" in node.roles}
+
+    def gpus(machine: Machine | None) -> set[str]:
+        fits = machine and machine.cpu == target.cpu_family
+        return {gpu.name for gpu in machine.gpus} if machine and fits else set()
+
+    kinds = sorted({name for machine in machines.values() for name in gpus(machine)})
+    if test.gpu and target.hosts.each_gpu and kinds:
+        yield from (Host(gpu=name) for name in kinds)
+    else:
+        yield Host()
+    for node in dict.fromkeys(target.hosts.nodes):
+        # One list serves all targets and tests. A node that is unknown or down stays in it.
+        machine = machines.get(node)
+        if not machine or (machine.os == target.os and (gpus(machine) or not test.gpu)):
+            yield Host(node=node)
+    if target.os == "linux":
+        yield from (Host(image=image) for image in dict.fromkeys(target.hosts.images))
+        # An emulated CPU cannot reach a GPU, which matters only if there is no other test.
+        if target.cpu and (not test.gpu or all(other.gpu for other in target.smoke)):
+            yield Host(level=target.cpu)
+
+
+def _job(trial: Trial) -> Job:
+    host = trial.host
+    where = f" on an emulated {host.level}" if host.level else f" on {host.name}" * bool(host.name)
+    place = (f"node-{host.node}" if host.node else host.name).replace(" ", "-")
+    return Job(
+        id="/".join(filter(None, ("smoke", trial.target.name, trial.name, place))),
+        stage="smoke",
+        title=(trial.test.name or " ".join(" ".join(trial.test.run).split())[:80]) + where,
+        targets=(trial.target.name,),
+        work=_SmokeTest(trial),
+        after=tuple(trial.packages.values()),
+        awaits=(*trial.audits, *trial.builds),
+    )
+
+
+class _SmokeTest(NodeWork):
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+
+    def needs(self, context: Context | None) -> Needs | Outcome:
+        trial = self._trial
+        test, host, cpu = trial.test, trial.host, trial.target.cpu_family
+        if test.gpu and host.level:
+            return Outcome(
+                "not-run",
+                f"nothing shows that it runs on {host.level}: an emulated CPU cannot reach a GPU",
+                fix="add a smoke test that needs no GPU",
+            )
+        files = self._archive_names(context)
+        wheel = files[0].endswith(".whl")
+        room = Room(
+            cpu=cpu,
+            image=Image(reference=host.image) if host.image else None,
+            # Without a GPU there is no driver, whatever the recipe says.
+            libraries=tuple(name for name in test.libraries if not name.startswith("libcuda.so")),
+            level=host.level,
+            python=f"python{test.python or 3}" if wheel or test.python else "",
+            gpu=test.gpu,
+        )
+        emulable = trial.target.os == "linux" and not (test.gpu or host.image or room.python)
+        programs = {tool for end, tool in _UNPACKERS.items() for f in files if f.endswith(end)}
+        needs = Needs(
+            role="smoke",
+            os=trial.target.os,
+            cpus=tuple(dict.fromkeys((cpu, *_CPUS))) if emulable else (cpu,),
+            programs=tuple(sorted(programs | ({"nm"} if test.symbols else set()))),
+            environment=room,
+            gpu=GpuNeed(name=host.gpu) if test.gpu else None,
+            node=host.node,
+        )
+        if context is None:
+            return needs
+        builders = {context.nodes[job] for job in trial.builds if job in context.nodes}
+        needs = replace(needs, avoid=tuple(sorted(builders)))
+        if not test.gpu:
+            return needs
+        from farm.pipeline.smoke_gpus import gpu_need
+
+        gpu = gpu_need(trial, context)
+        return gpu if isinstance(gpu, Outcome) else replace(needs, gpu=gpu)
+
+    def _archive_names(self, context: Context | None) -> list[str]:
+        """Before anything has run, only how they end is known."""
+        if context:
+            return [facts.archive for facts in self._trial.archives(context)]
+        by_name = {package.name: package for package in self._trial.target.package}
+        return [by_name[name].file or by_name[name].format for name in self._trial.packages]
+
+    def request(self, context: Context, site: Site) -> Request:
+        from farm.pipeline.smoke_request import smoke_request
+
+        return smoke_request(self._trial, context, site)
+
+    def judge(self, context: Context, result: Result) -> Outcome:
+        from farm.pipeline.smoke_verdict import smoke_verdict
+
+        return smoke_verdict(self._trial, context, result)

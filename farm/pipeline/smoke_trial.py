@@ -1,0 +1,37 @@
+"""One smoke test on one host."""
+
+from msgspec import Struct
+
+from farm.config.recipe import Target
+from farm.config.smoke import Smoke
+from farm.jobs.job import Context
+from farm.pipeline.facts import PackageFacts
+
+
+class Host(Struct, frozen=True, kw_only=True):
+    """One entry of the host matrix. With nothing set, the minimal room on any node."""
+
+    image: str = ""
+    node: str = ""
+    gpu: str = ""  # a product's name
+    level: str = ""  # an emulated CPU
+
+    @property
+    def name(self) -> str:
+        return self.image or self.node or self.gpu or self.level
+
+
+class Trial(Struct, frozen=True, kw_only=True):
+    test: Smoke
+    name: str
+    host: Host
+    target: Target
+    recipe_folder: str
+    version: str
+    archs: str  # the target's list
+    packages: dict[str, str]  # the job of each, by name; the first holds the program
+    audits: tuple[str, ...]
+    builds: tuple[str, ...]
+
+    def archives(self, context: Context) -> list[PackageFacts]:
+        return [context.upstream[job].read(PackageFacts) for job in self.packages.values()]
