@@ -1,27 +1,45 @@
 """The inventory's tables."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
 
-from farm.config.values import Table
+from farm.config.slurm import Slurm
+from farm.config.values import BadValue, Size, Table
 from farm.jobs.machine import Role
 
-
-class Slurm(Table, frozen=True, kw_only=True):
-    partition: str = ""
+SSH_ADDRESS = re.compile(
+    r"(?:ssh://)?(?:(?P<user>\w[\w.@\\$+-]*)@)?"
+    r"(?:\[(?P<ipv6>[0-9A-Za-z:.%]+)\]|(?P<host>\w[\w.+-]*))(?::(?P<port>[0-9]{1,5}))?"
+)
 
 
 class NodeEntry(Table, frozen=True, kw_only=True):
-    ssh: str = ""  # empty: this machine
-    identity: str = ""
-    known_hosts: str = ""
+    ssh: Annotated[
+        str, Meta(description="[user@]host[:port], or an alias. Left out: this machine.")
+    ] = ""
+    identity: Annotated[str, Meta(description="A private key file.")] = ""
+    known_hosts: Annotated[str, Meta(description="In place of ~/.ssh/known_hosts.")] = ""
     roles: tuple[Role, ...] = ("build", "smoke")
     labels: tuple[str, ...] = ()
     slots: Annotated[int, Meta(ge=1, le=4096)] | None = None  # default: one a core
-    workdir: str = ""
-    docker: str = ""
+    workdir: Annotated[str, Meta(description="Where jobs and caches live on the node.")] = ""
+    cache_size: Size = "50G"  # of the inputs and outputs kept on the node
+    locks: Annotated[str, Meta(description="The node's lock folder, the same for all users.")] = ""
+    docker: Annotated[str, Meta(description="DOCKER_HOST on the node.")] = ""
     slurm: Slurm | None = None
+
+    def __post_init__(self) -> None:
+        address = SSH_ADDRESS.fullmatch(self.ssh)
+        if self.ssh and not (address and 0 < int(address["port"] or 22) < 65536):
+            raise BadValue(
+                "ssh",
+                f"{self.ssh!r} is not an SSH address",
+                fix="write [user@]host[:port], or an alias from ~/.ssh/config",
+            )
+        if self.locks and not self.locks.startswith("/"):
+            raise BadValue("locks", "the lock folder must be an absolute path")
 
 
 Inventory = dict[str, NodeEntry]

@@ -75,6 +75,9 @@ class Host(Protocol):
     def poll(self, offsets: Mapping[str, int]) -> Mapping[str, Progress]:
         """All the given attempts in one round trip."""
 
+    def notify(self, callback: Callable[[], None]) -> None:
+        """Ask for a hint, from any thread, whenever a poll may find that an attempt has ended."""
+
     def collect(self, attempt: str) -> Tree:
         """Bring an ended attempt's outputs into the store, checked by hash."""
 

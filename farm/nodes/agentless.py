@@ -1,0 +1,195 @@
+"""The `Host` made of a connection, a launcher and the environments."""
+
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Callable, Collection, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from farm.config.inventory import NodeEntry
+from farm.config.values import size_bytes
+from farm.jobs.environment import Environment, Image
+from farm.jobs.machine import Machine
+from farm.jobs.request import Request
+from farm.jobs.tree import Tree
+from farm.nodes.connection import Connection
+from farm.nodes.endings import Endings
+from farm.nodes.environment import Log
+from farm.nodes.environments import environment_for
+from farm.nodes.host import Busy, Claim, Health, Prepared, Progress
+from farm.nodes.launcher import Launcher
+from farm.nodes.progress import poll_folders
+from farm.nodes.settings import exports, job_settings
+from farm.nodes.shell import Shell
+from farm.store.blobs import BlobStore
+
+if TYPE_CHECKING:
+    from farm.nodes.images import Images
+    from farm.nodes.upload import Uploads
+
+# Each is met by any one of its programs.
+_ESSENTIALS = [("tar",), ("gzip",), ("find",), ("xargs",), ("awk",), ("grep",)]
+_ESSENTIALS += [("flock", "perl"), ("sha256sum", "shasum")]
+
+
+class Access:
+    """What the environments may ask of a node, with what is remembered of it."""
+
+    def __init__(self, shell: Shell, launcher: Launcher, blobs: BlobStore) -> None:
+        self.shell = shell
+        self._launcher = launcher
+        self._blobs = blobs
+        self._machine: Machine | None = None
+        self._images: Images | None = None
+        self._lock = threading.Lock()
+
+    def probe(self) -> Health:
+        health = self._launcher.probe(self.shell)
+        self._machine = health.machine
+        return health
+
+    def machine(self) -> Machine:
+        return self._machine or self.probe().machine
+
+    def image(self, image: Image, log: Log) -> str:
+        return self.images().prepare(image, log)
+
+    def machine_inside(self, digest: str) -> Machine:
+        return self.images().machine_inside(digest, self.machine())
+
+    def images(self) -> "Images":
+        from farm.nodes.images import Images
+
+        with self._lock:
+            self._images = self._images or Images(self.shell, self._blobs)
+            return self._images
+
+    def forget(self) -> None:
+        if self._images:
+            self._images.forget()
+
+
+class AgentlessHost:
+    def __init__(
+        self,
+        name: str,
+        entry: NodeEntry,
+        connection: Connection,
+        launcher: Launcher,
+        blobs: BlobStore,
+        owner: str,
+    ) -> None:
+        self._entry = entry
+        self._connection = connection
+        self._launcher = launcher
+        self._blobs = blobs
+        self._shell = Shell(
+            name, connection, workdir=entry.workdir, docker=entry.docker, functions=launcher.script
+        )
+        self._access = Access(self._shell, launcher, blobs)
+        # Ends the names of our folders and containers. Nodes may share a disk or an engine.
+        self._suffix = "." + hashlib.sha256(f"{owner}/{name}".encode()).hexdigest()[:12]
+        self._endings = Endings(self._shell, self._suffix)
+        self._lock = threading.Lock()
+
+    def probe(self) -> Health:
+        health = self._access.probe()
+        present = set(health.machine.programs)
+        lacking = [choices[0] for choices in _ESSENTIALS if present.isdisjoint(choices)]
+        if lacking and not health.trouble and not self._entry.slurm:
+            return Health(health.machine, f"it lacks {', '.join(lacking)}")
+        return health
+
+    def prepare(self, environment: Environment, log: Log) -> Prepared:
+        return environment_for(environment).prepare(self._access, log)
+
+    def start(
+        self,
+        attempt: str,
+        request: Request,
+        prepared: Prepared,
+        claim: Claim,
+        secrets: Mapping[str, str],
+    ) -> Busy | None:
+        folder = self._folder(attempt)
+        settings = self._stage(folder, request, prepared, gpu=bool(claim.gpus))
+        named = exports({name: secrets[name] for name in request.secrets if name in secrets})
+        if self._shell.call("farm_write_job", folder, f"{settings}farm_run", named):
+            return None
+        self._endings.listen()
+        busy = self._launcher.launch(self._shell, folder, request, claim)
+        if busy:
+            self._shell.call("farm_remove_job", folder)
+        return busy
+
+    def poll(self, offsets: Mapping[str, int]) -> Mapping[str, Progress]:
+        if not offsets:
+            return {}
+        folders = {self._folder(attempt): offset for attempt, offset in offsets.items()}
+        answers = poll_folders(self._shell, folders, self._launcher.survey(self._shell, folders))
+        if any(progress.fault or progress.state == "lost" for progress in answers):
+            self._uploads.forget()
+            self._access.forget()
+        self._endings.listen()
+        return dict(zip(offsets, answers, strict=True))
+
+    def notify(self, callback: Callable[[], None]) -> None:
+        if not self._entry.slurm:  # a named pipe does not reach across a network disk
+            self._endings.callback = callback
+
+    def collect(self, attempt: str) -> Tree:
+        from farm.nodes.download import download_outputs
+
+        return download_outputs(self._shell, self._blobs, self._folder(attempt))
+
+    def stop(self, attempt: str) -> None:
+        self._launcher.stop(self._shell, self._folder(attempt))
+
+    def remove(self, attempt: str) -> None:
+        self.stop(attempt)
+        self._shell.call("farm_remove_job", self._folder(attempt))
+
+    def sweep(self, keep: Collection[str]) -> None:
+        for name in self._shell.call("farm_list_jobs", self._suffix).decode().split():
+            if (attempt := name.removesuffix(self._suffix)) not in keep:
+                self.remove(attempt)
+        machine = self._access.machine()
+        if "docker" in machine.programs and "docker" not in machine.lacks:
+            self._access.images().sweep(self._suffix, keep)
+        most_mib = size_bytes(self._entry.cache_size) >> 20
+        self._shell.call("farm_trim_caches", str(most_mib), lane="bulk")
+
+    def shell(self, request: Request, prepared: Prepared) -> int:
+        # Without our suffix, so that no run sweeps it from under its user. It removes itself.
+        folder = f"{self._shell.root}/jobs/shell-{os.urandom(6).hex()}"
+        settings = self._stage(folder, request, prepared, gpu=False)
+        self._shell.call("farm_write_job", folder, f"{settings}farm_visit", "")
+        command = ["env", f"PATH={self._shell.path}"]
+        if self._entry.docker:
+            command.append(f"DOCKER_HOST={self._entry.docker}")
+        return self._connection.interact([*command, "bash", "-p", f"{folder}/job.sh"])
+
+    def close(self) -> None:
+        self._endings.close()
+        self._shell.close()
+
+    @cached_property
+    def _uploads(self) -> "Uploads":
+        from farm.nodes.upload import Uploads
+
+        return Uploads(self._shell, self._blobs)
+
+    def _folder(self, attempt: str) -> str:
+        if not re.fullmatch(r"[a-z0-9-]+", attempt):
+            raise ValueError(f"not the name of an attempt: {attempt!r}")
+        return f"{self._shell.root}/jobs/{attempt}{self._suffix}"
+
+    def _stage(self, folder: str, request: Request, prepared: Prepared, *, gpu: bool) -> str:
+        """Send the inputs, and give the job's settings."""
+        wrapping = environment_for(prepared.environment).wrap(self._access, prepared)
+        with self._lock:
+            uploads = self._uploads
+        uploads.send(given.tree for given in request.inputs)
+        return job_settings(self._shell.root, folder, request, wrapping, gpu)

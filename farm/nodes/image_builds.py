@@ -1,0 +1,109 @@
+"""Pulling and building images, and telling the project's failures from the farm's."""
+
+import io
+import json
+import re
+import tarfile
+import tempfile
+from collections.abc import Iterable
+from typing import IO, Any
+
+import docker
+from docker.utils.build import PatternMatcher
+
+from farm.errors import FarmError, Fault, ProjectError
+from farm.jobs.environment import Image
+from farm.nodes.environment import Log
+from farm.store.blobs import BlobStore
+
+# The engine gives these only as text, and all under one HTTP status.
+_FARMS_FAULT = re.compile(
+    r"dial tcp|no such host|connection re(fused|set)|timeout|timed out|deadline exceeded|\bEOF\b"
+    r"|network is unreachable|toomanyrequests|HTTP status: 5|no space left|x509:|context canceled",
+    re.IGNORECASE,
+)
+
+
+def pull(client: docker.APIClient, reference: str, log: Log) -> None:
+    log(f"pulling {reference}")
+    try:
+        events = client.pull(reference, stream=True, decode=True)
+        said = next((event["error"] for event in events if "error" in event), "")
+    except docker.errors.APIError as error:
+        said = str(error.explanation)
+    except docker.errors.InvalidRepository as error:
+        said = str(error)
+    if said:
+        fix = "check its name and tag, and `docker login` if it is private"
+        raise _blame(f"cannot pull {reference}", said, fix)
+
+
+def build(client: docker.APIClient, image: Image, blobs: BlobStore, tag: str, log: Log) -> None:
+    if not (dockerfile := image.context.get(image.dockerfile)) or not dockerfile.is_file:
+        raise ProjectError(f"there is no file {image.dockerfile} to build an image from")
+    log(f"building an image from {image.dockerfile}")
+    with tempfile.TemporaryFile(dir=blobs.temporary().parent) as context:
+        _write_context(image, blobs, context)
+        context.seek(0)
+        options = {"dockerfile": image.dockerfile, "buildargs": dict(image.arguments)}
+        said = _build(client, log, fileobj=context, custom_context=True, tag=tag, **options)
+    if said:
+        raise _blame(f"{image.dockerfile} does not build", said)
+
+
+def add_setup(client: docker.APIClient, base: str, setup: str, tag: str, log: Log) -> None:
+    log("running `setup`, to be kept as a layer")
+    command = json.dumps(["bash", "-e", "-o", "pipefail", "-c", setup])
+    dockerfile = f"FROM {base}\nUSER root\nRUN {command}\n"
+    if said := _build(client, log, fileobj=io.BytesIO(dockerfile.encode()), tag=tag):
+        if status := re.search(r"non-zero code: (\d+)$", said):
+            said = f"it ended with status {status[1]}"
+        raise _blame("`setup` failed", said)
+
+
+def _build(client: docker.APIClient, log: Log, **options: Any) -> str:
+    """Gives the error, if there is one."""
+    try:
+        return _follow(client.build(rm=True, forcerm=True, decode=True, **options), log)
+    except docker.errors.APIError as error:
+        return str(error.explanation)
+
+
+def _follow(events: Iterable[Any], log: Log) -> str:
+    built = False
+    for event in events:
+        if "error" in event:
+            return str(event["error"]).strip()
+        built = built or "aux" in event
+        for line in event.get("stream", "").splitlines():
+            if line.strip():
+                log(line)
+    return "" if built else "unexpected EOF from the engine"
+
+
+def _blame(what: str, said: str, fix: str = "") -> FarmError:
+    # A failed step is quoted in the message, and may hold any word.
+    if "returned a non-zero code" not in said and _FARMS_FAULT.search(said):
+        return Fault(f"{what}: {said}")
+    return ProjectError(f"{what}: {said}", fix=fix)
+
+
+def _write_context(image: Image, blobs: BlobStore, file: IO[bytes]) -> None:
+    rules = image.context.get(".dockerignore")
+    text = blobs.path(rules.content).read_text("utf-8-sig") if rules and rules.is_file else ""
+    lines = [line.strip() for line in text.splitlines()]
+    ignored = PatternMatcher([line for line in lines if line and not line.startswith("#")])
+    with tarfile.open(fileobj=file, mode="w") as archive:
+        for entry in image.context:
+            if entry.path != image.dockerfile and ignored.matches(entry.path):
+                continue
+            member = tarfile.TarInfo(entry.path)
+            member.mode = 0o644 if entry.kind == "file" else 0o755
+            if entry.is_file:
+                member.size = blobs.path(entry.content).stat().st_size
+                with blobs.path(entry.content).open("rb") as content:
+                    archive.addfile(member, content)
+            else:
+                member.type = tarfile.SYMTYPE if entry.kind == "link" else tarfile.DIRTYPE
+                member.linkname = entry.content
+                archive.addfile(member)

@@ -1,0 +1,53 @@
+# shellcheck shell=bash disable=SC2154
+# Clearing away what dead runs left, and keeping the caches within bounds.
+
+# SUFFIX
+farm_list_jobs() {
+    local folder
+    for folder in jobs/*"$1"; do [ ! -d "$folder" ] || echo "${folder#jobs/}"; done
+}
+
+# MINUTES: drop the input trees that no job has used for so long.
+farm_age_trees() {
+    local now copy current
+    while IFS= read -r now; do
+        (farm_hold -xn '>>' "${now%.now}.lock" && rm -f "$now")
+    done < <(find trees -maxdepth 1 -name '*.now' -mmin "+$1")
+    for copy in trees/*-*/; do
+        [ -d "$copy" ] || continue
+        { read -r current <"${copy%%-*}.now"; } 2>/dev/null || current=
+        [ "$copy" = "trees/$current/" ] ||
+            (farm_hold -xn '>>' "${copy%%-*}.lock" && farm_drop_copy "${copy%/}")
+    done
+}
+
+# MINUTES. Building a tree links to its blobs, which renews their change time.
+farm_age_blobs() {
+    find blobs -type f -cmin "+$1" -exec rm -f {} +
+}
+
+# MIB: the most that blobs and trees should take. What was used in the last hour always stays.
+farm_trim_caches() {
+    local minutes path day=1440
+    for path in work/*/; do
+        [ ! -d "$path" ] || (farm_hold -xn '>>' "${path%/}.lock" && farm_delete "$path")
+    done
+    # Walking the caches is slow, so it is done once an hour unless the disk is filling up.
+    if [ -e trimmed ] && [ -z "$(find trimmed -mmin +60)" ] && ! farm_has_less_than . 2048; then
+        return 0
+    fi
+    : >trimmed
+    while IFS= read -r path; do
+        farm_delete "$path"
+    done < <(find incoming stage -mindepth 1 -maxdepth 1 -mmin "+$day")
+    farm_age_trees $((3 * day))
+    farm_age_blobs $((14 * day))
+    find trees -maxdepth 1 -name '*.plan*' -mmin "+$((14 * day))" -exec rm -f {} +
+    for minutes in $((3 * day)) "$day" 360 60; do
+        farm_has_less_than . 2048 ||
+            [ "$(du -sk blobs trees | awk '{ kib += $1 } END { print int(kib / 1024) }')" -gt "$1" ] ||
+            break
+        farm_age_trees "$minutes"
+        farm_age_blobs "$minutes"
+    done
+}

@@ -1,0 +1,110 @@
+"""From a hop to a transport: the handshake, the host's key, and ours."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import paramiko
+from cryptography.exceptions import UnsupportedAlgorithm
+from msgspec import Struct
+
+from farm.errors import NodeRefused, NodeUnreachable
+from farm.nodes.known_hosts import Known, Standing, read_known, standing
+from farm.nodes.ssh_config import Hop
+from farm.nodes.ssh_wire import WatchedTransport, dial
+
+_CERTIFIED = "-cert-v01@openssh.com"
+
+
+class HostKey(Struct, frozen=True):
+    kind: str
+    key: str  # base64
+    fingerprint: str
+    standing: Standing
+
+
+@contextmanager
+def reaching(node: str, hop: Hop) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, paramiko.SSHException) as error:
+        why = getattr(error, "strerror", "") or str(error) or "the connection was closed"
+        raise NodeUnreachable(f"cannot reach {hop.host}:{hop.port}: {why}", where=node) from error
+
+
+def shake_hands(hop: Hop, through: WatchedTransport | None) -> tuple[WatchedTransport, HostKey]:
+    known = read_known(hop.known_hosts, hop.known_as)
+    transport = WatchedTransport(dial(hop, through))
+    try:
+        _prefer_known_kinds(transport, known)
+        transport.start_client()
+        key = transport.get_remote_server_key()
+    except BaseException:
+        transport.close()
+        raise
+    shown = key.public_blob
+    certificate = f"{shown.key_type} {base64.b64encode(shown.key_blob).decode()}" if shown else ""
+    principal = hop.known_as.removeprefix("[").partition("]")[0]
+    verdict = standing(known, key.get_base64(), certificate, principal)
+    return transport, HostKey(key.get_name(), key.get_base64(), key.fingerprint, verdict)
+
+
+def _prefer_known_kinds(transport: paramiko.Transport, known: list[Known]) -> None:
+    """A host has several keys, and must show one that we can check."""
+    options = transport.get_security_options()
+    kinds = {line.kind for line in known if not line.marker}
+    if "ssh-rsa" in kinds:
+        kinds |= {"rsa-sha2-512", "rsa-sha2-256"}
+    order = sorted(options.key_types, key=lambda kind: kind not in kinds)
+    if any(line.marker == "@cert-authority" for line in known):
+        order = [kind + _CERTIFIED for kind in order] + order
+    options.key_types = order
+
+
+def check_host_key(node: str, hop: Hop, key: HostKey) -> None:
+    if key.standing == "trusted":
+        return
+    trust = f"run `farm nodes trust {node}`"
+    message, fix = {
+        "unknown": ("is not known", f"check that fingerprint, then {trust}"),
+        "changed": ("has changed", f"if the machine was reinstalled, {trust}"),
+        "revoked": ("is revoked", "give the machine a new key"),
+    }[key.standing]
+    raise NodeRefused(
+        f"the host key of {hop.known_as} {message} ({key.kind} {key.fingerprint})",
+        where=node,
+        fix=fix,
+    )
+
+
+def log_in(node: str, hop: Hop, transport: WatchedTransport) -> None:
+    with closing(paramiko.Agent()) as agent:
+        for key in _keys(hop, agent):
+            with suppress(paramiko.AuthenticationException):
+                transport.auth_publickey(hop.user, key)
+            if transport.is_authenticated():
+                transport.keep_asking()
+                return
+            if not transport.is_active():
+                raise paramiko.SSHException("the connection was closed while logging in")
+    raise NodeRefused(
+        f"{hop.user}@{hop.host} accepts none of our keys",
+        where=node,
+        fix="set `identity` to a key file that it accepts; "
+        "a key with a passphrase must be in your SSH agent",
+    )
+
+
+def _keys(hop: Hop, agent: paramiko.Agent) -> Iterator[paramiko.PKey]:
+    """Named keys come first, since sshd hangs up after a few wrong ones."""
+    held = {key.get_base64(): key for key in agent.get_keys()}
+    for file in hop.identities:
+        with suppress(OSError, IndexError, KeyError):
+            yield held.pop(Path(f"{file}.pub").read_text().split()[1])
+            continue
+        unusable = (OSError, TypeError, ValueError, UnsupportedAlgorithm, paramiko.SSHException)
+        with suppress(*unusable, paramiko.UnknownKeyType):
+            yield paramiko.PKey.from_path(file)
+    if not hop.identities_only:
+        yield from held.values()

@@ -1,0 +1,93 @@
+"""Plays the engine's part against one `Host`."""
+
+import itertools
+from dataclasses import dataclass
+
+import msgspec
+
+from farm.config.inventory import NodeEntry
+from farm.jobs.environment import Bare
+from farm.jobs.request import Request
+from farm.jobs.tree import Tree
+from farm.nodes.connect import open_host
+from farm.nodes.host import Claim, Progress
+from farm.store.blobs import BlobStore
+from tests.rigs.sandbox import wait_until
+
+_numbers = itertools.count()
+ONE_OF_MANY = Claim(of_slots=8)
+
+
+@dataclass
+class Ended:
+    attempt: str
+    progress: Progress
+    log: bytes
+
+    @property
+    def text(self):
+        return self.log.decode()
+
+
+class Driver:
+    def __init__(self, home, keys, environment=None, owner="store"):
+        self.home, self.keys, self.owner = home, keys, owner
+        self.environment = environment or Bare()
+        self.blobs = BlobStore(home / "blobs")
+        self.lines = []
+        self.attempts = []
+        self.host = self._open()
+
+    def _open(self):
+        return open_host("n1", msgspec.convert(self.keys, NodeEntry), self.blobs, self.owner)
+
+    def reconnect(self):
+        """As a new controller would, with nothing remembered."""
+        self.host.close()
+        self.host = self._open()
+
+    def prepare(self):
+        return self.host.prepare(self.environment, self.lines.append)
+
+    def tree(self, **files):
+        return Tree.of(self.blobs.add_bytes(data, name) for name, data in files.items())
+
+    def offer(self, attempt, script, claim=ONE_OF_MANY, values=None, **fields):
+        request = Request(command=("bash", "-ec", script), **fields)
+        self.attempts.append(attempt)
+        return self.host.start(attempt, request, self.prepare(), claim, values or {})
+
+    def start(self, script, **options):
+        attempt = f"a-{next(_numbers)}"
+        assert self.offer(attempt, script, **options) is None
+        return attempt
+
+    def poll(self, attempt, offset=0):
+        return self.host.poll({attempt: offset})[attempt]
+
+    def wait_for(self, attempt, text):
+        wait_until(lambda: text.encode() in self.poll(attempt).log, f"{text!r} in the log")
+
+    def finish(self, attempt):
+        ended = Ended(attempt, None, b"")
+
+        def over():
+            ended.progress = self.poll(attempt, len(ended.log))
+            ended.log += ended.progress.log
+            return ended.progress.state in ("ended", "lost") and not ended.progress.more
+
+        wait_until(over, f"{attempt} to end")
+        return ended
+
+    def run(self, script, **options):
+        return self.finish(self.start(script, **options))
+
+    def output(self, script, **options):
+        """What a script that must pass prints."""
+        ended = self.run(script, **options)
+        assert (ended.progress.state, ended.progress.exit_code) == ("ended", 0), ended
+        assert not ended.progress.fault
+        return ended.text
+
+    def close(self):
+        self.host.close()
