@@ -33,7 +33,7 @@ enter_bubblewrap() {
     --unshare-pid --unshare-ipc --unshare-uts --hostname room --die-with-parent
     --ro-bind "$root/usr" /usr --ro-bind "$root/etc" /etc
     --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib /lib64
-    --proc /proc --dev /dev --dir "$top" --dir /twin --dir "/twin$top"
+    --proc /proc --dev /dev
     --bind "$(fresh_folder tmp)" /tmp --bind "$(fresh_folder shm)" /dev/shm
   )
   for ((index = 0; index < ${#mounts[@]}; index += 2)); do
