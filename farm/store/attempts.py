@@ -91,10 +91,9 @@ class Attempts:
         now = time.time()
         use = [0.0] * max(1, int(-((since - now) // step)))
         rows = self._database.query(
-            "SELECT started, finished, slots FROM attempts WHERE node = ?1 AND finished > ?2"
-            " UNION ALL SELECT started, ?3, slots FROM attempts"
-            " WHERE node = ?1 AND finished IS NULL",
-            *(node, since, now),
+            "SELECT started, finished, slots FROM attempts WHERE node = ? AND finished > ?"
+            " UNION ALL SELECT started, ?, slots FROM attempts WHERE node = ? AND finished IS NULL",
+            *(node, since, now, node),
         )
         for started, finished, slots in rows:
             first, last = (max(started, since) - since) / step, (finished - since) / step

@@ -23,14 +23,19 @@ class BlobStore:
         return self.folder / sha256[:2] / sha256
 
     def has(self, sha256: str) -> bool:
-        return self.path(sha256).exists()
+        """Also renews the blob's ctime, by which `farm gc` spares what a new run is reusing."""
+        try:
+            self.path(sha256).chmod(0o444)
+        except FileNotFoundError:
+            return False
+        return True
 
     def verify(self, sha256: str) -> bool:
         """A damaged blob is removed, so that the next good copy takes its place."""
         try:
             with self.path(sha256).open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
-                    return True
+                    return self.has(sha256)
         except FileNotFoundError:
             return False
         self.path(sha256).unlink(missing_ok=True)

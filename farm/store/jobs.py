@@ -82,8 +82,8 @@ class Jobs:
         """An attempt that was started at `at` is seen to run, perhaps after a wait."""
         self._database.query(
             "UPDATE jobs SET state = 'running', reason = '', node = ?,"
-            " attempts = attempts + (started IS NOT ?2), started = ?2 WHERE run = ? AND id = ?",
-            *(node, at, run, job),
+            " attempts = attempts + (started IS NOT ?), started = ? WHERE run = ? AND id = ?",
+            *(node, at, at, run, job),
         )
 
     def reopen(self, run: int, jobs: Collection[str]) -> None:

@@ -1,0 +1,27 @@
+"""farm cancel"""
+
+import click
+
+from farm.runs.cancel import cancel_run
+from farm.store.home import Store
+
+
+@click.command()
+@click.argument("run", type=click.IntRange(min=1), required=False)
+def command(run: int | None) -> int:
+    """Stop a run and all its jobs, even if its controller is gone. RUN defaults to the latest."""
+    store = Store()
+    record = store.runs.get(run)
+    if record.verdict is not None:
+        click.echo(f"Run {record.id} had already ended: {record.verdict}.")
+        return 0
+    cancel_run(store, record.id)
+    click.echo(f"Run {record.id} has ended: {store.runs.get(record.id).verdict}.")
+    left = {a.node for a in store.attempts.of_run(record.id) if not a.removed}
+    for node in sorted(left):
+        click.echo(
+            f"warning: {node} is out of reach and may still be running jobs;"
+            " `farm nodes check` stops them once it is back",
+            err=True,
+        )
+    return 0

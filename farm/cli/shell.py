@@ -1,0 +1,20 @@
+"""farm shell"""
+
+import click
+
+from farm.runs.lookup import run_and_job
+from farm.store.home import Store
+
+
+@click.command()
+@click.argument("words", metavar="[RUN] [JOB]", nargs=-1)
+def command(words: tuple[str, ...]) -> int:
+    """Open a shell in a job's own environment: its node, image, inputs and variables.
+
+    RUN defaults to the latest, and JOB to the one that failed. The shell gets no secrets.
+    """
+    from farm.runs.shell import open_shell
+
+    store = Store()
+    run, job = run_and_job(store, words)
+    return open_shell(store, run, job, lambda line: click.echo(line, err=True))

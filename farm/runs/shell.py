@@ -1,0 +1,78 @@
+"""Opens a shell where one job of a run ran, with the same inputs and variables."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from farm.engine.fleet import Fleet
+from farm.engine.placement import some_names
+from farm.errors import UsageError
+from farm.jobs.job import Context, NodeWork
+from farm.jobs.outcome import Outcome
+from farm.jobs.request import Site
+from farm.pipeline.plan import plan
+from farm.runs.inputs import load_inputs
+from farm.runs.lookup import jobs_named
+from farm.store.cache import StoreCache
+from farm.store.home import Store
+from farm.store.jobs import JobRecord
+
+
+def open_shell(store: Store, run: int, name: str, say: Callable[[str], None]) -> int:
+    """Gives the shell's exit code."""
+    record = _one_job(store, run, name)
+    inputs = load_inputs(store, run)
+    job = next(job for job in plan(inputs.recipe, inputs.snapshot) if job.id == record.id)
+    assert isinstance(job.work, NodeWork)
+    assert record.node is not None
+    before, outcomes = job.after + job.awaits, store.jobs.outcomes(run)
+    if unfinished := [id for id in before if id not in outcomes]:
+        raise UsageError(f"{job.id} waits for {some_names(unfinished)}", fix="try again later")
+    with tempfile.TemporaryDirectory(dir=store.run_folder(run)) as scratch:
+        context = Context(
+            upstream={id: outcomes[id] for id in before},
+            nodes={r.id: r.node for r in store.jobs.of_run(run) if r.node and r.id in before},
+            blobs=store.blobs,
+            cache=StoreCache(store.database, store.blobs, read=False, write=False),
+            scratch=Path(scratch),
+            log=say,
+        )
+        with Fleet(store, inputs.inventory) as fleet:
+            return _visit(fleet, record.node, job.work, context)
+
+
+def _visit(fleet: Fleet, node: str, work: NodeWork, context: Context) -> int:
+    needs = work.needs(context)
+    if isinstance(needs, Outcome):
+        raise _no_command(needs)
+    prepared = fleet.host(node).prepare(needs.environment, context.log)
+    machine = prepared.machine
+    site = Site(
+        node=node,
+        machine=machine,
+        image=prepared.image,
+        cores=machine.cores,
+        memory_mib=machine.memory_mib,
+    )
+    request = work.request(context, site)
+    if isinstance(request, Outcome):
+        raise _no_command(request)
+    return fleet.host(node).shell(request, prepared)
+
+
+def _one_job(store: Store, run: int, name: str) -> JobRecord:
+    """Of several, the one that failed."""
+    on_nodes = [job for job in jobs_named(store, run, name) if job.node]
+    if not on_nodes:
+        raise UsageError(
+            f"{name or 'each job'} of run {run} never reached a node, or ran on the controller",
+            fix=f"read its log with `farm logs {run} {name}`",
+        )
+    chosen = [job for job in on_nodes if job.state == "failed"] or on_nodes
+    if len(chosen) > 1:
+        raise UsageError(f"name one job of run {run}: {some_names(job.id for job in chosen)}")
+    return chosen[0]
+
+
+def _no_command(outcome: Outcome) -> UsageError:
+    return UsageError(f"that job has no command to run: {outcome.reason or outcome.state}")
