@@ -5,10 +5,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from farm.config.values import Table
+from farm.config.values import BadValue, Table
 
 # The name, never the value: a pasted URL or token does not fit.
-SecretName = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z", max_length=100)]
+SecretName = Annotated[
+    str,
+    Meta(
+        pattern=r"^[A-Za-z_][A-Za-z0-9_]*\Z",
+        extra={"fix": "give a secret's name here, and say in [secrets] where its value is"},
+    ),
+]
 
 
 class Nightly(Table, frozen=True, kw_only=True):
@@ -19,9 +25,9 @@ class Nightly(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"([A-Za-z0-9._+-]|\{date\}|\{time\})*", self.stamp):
-            raise ValueError("`stamp` takes letters, digits, `._+-`, {date} and {time}")
+            raise BadValue("stamp", "`stamp` takes letters, digits, `._+-`, {date} and {time}")
         if not re.fullmatch(r"([A-Za-z0-9._+/-]|\{version\})*", self.release):
-            raise ValueError("`release` takes letters, digits, `._+-/` and {version}")
+            raise BadValue("release", "`release` takes letters, digits, `._+-/` and {version}")
 
 
 class Notify(Table, frozen=True, kw_only=True):
@@ -40,7 +46,7 @@ class GitHub(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*/(?!\.+\Z)[A-Za-z0-9._-]+", self.repo):
-            raise ValueError('`repo` is the owner and the name, such as "acme/saxpy"')
+            raise BadValue("repo", '`repo` is the owner and the name, such as "acme/saxpy"')
         _require_web_address("api", self.api)
 
 
@@ -56,7 +62,9 @@ class S3(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"https?://[^/@\s]+/?", self.endpoint):
-            raise ValueError('`endpoint` is a host with no path, such as "https://s3.example.com"')
+            raise BadValue(
+                "endpoint", '`endpoint` is a host with no path, such as "https://s3.example.com"'
+            )
         _require_web_address("url", self.url)
 
 
@@ -82,4 +90,4 @@ class Publish(Table, frozen=True, kw_only=True):
 
 def _require_web_address(key: str, value: str) -> None:
     if value and not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", value):
-        raise ValueError(f"`{key}` must start with https:// or http://, and hold no password")
+        raise BadValue(key, f"`{key}` must start with https:// or http://, and hold no password")

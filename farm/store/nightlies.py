@@ -50,6 +50,9 @@ class Nightlies:
                     *(schedule, time.time(), folder),
                 )
 
+    def unschedule(self, folder: str) -> None:
+        self._database.query("UPDATE nightlies SET schedule = '' WHERE folder = ?", folder)
+
     def all(self) -> list[NightlyRecord]:
         rows = self._database.query("SELECT * FROM nightlies ORDER BY project, folder")
         return [NightlyRecord(**row) for row in rows]
@@ -86,13 +89,21 @@ class Nightlies:
         )
         return [Tick(**row) for row in rows]
 
-    def last_with_run(self, folder: str, *, passed: bool = False) -> Tick | None:
+    def last_with_run(self, folder: str) -> Tick | None:
         rows = self._database.query(
-            "SELECT ticks.* FROM ticks JOIN runs ON runs.id = run WHERE ticks.folder = ?"
-            " AND (NOT ? OR verdict IN ('ready', 'partial')) ORDER BY ticks.id DESC LIMIT 1",
-            *(folder, passed),
+            "SELECT * FROM ticks WHERE folder = ? AND run IS NOT NULL ORDER BY id DESC LIMIT 1",
+            folder,
         )
         return Tick(**rows[0]) if rows else None
+
+    def last_good_run(self, folder: str, *, before: int | None = None) -> int | None:
+        rows = self._database.query(
+            "SELECT max(run) AS run FROM ticks JOIN runs ON runs.id = run"
+            " WHERE ticks.folder = ? AND run < ? AND verdict IN ('ready', 'partial')",
+            *(folder, before or 2**62),
+        )
+        run: int | None = rows[0]["run"]
+        return run
 
     def told(self, folder: str, receiver: str) -> Verdict | None:
         rows = self._database.query(

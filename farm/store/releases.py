@@ -39,12 +39,13 @@ class Releases:
             *(time.time(), run, tag, destination),
         )
 
-    def supersede(self, run: int, tag: str) -> None:
-        """The project's other runs are no longer what this rolling tag holds."""
+    def settle(self, run: int, tag: str, *, rolling: bool) -> None:
+        """Forget destinations that were given up and, if the tag rolls, the runs it held before."""
         self._database.query(
-            "DELETE FROM publications WHERE tag = ?1 AND run != ?2 AND run IN"
+            "DELETE FROM publications WHERE tag = ?1"
+            " AND (run = ?2 AND finished IS NULL OR run != ?2 AND ?3) AND run IN"
             " (SELECT id FROM runs WHERE project = (SELECT project FROM runs WHERE id = ?2))",
-            *(tag, run),
+            *(tag, run, rolling),
         )
 
     def of_run(self, run: int) -> list[Publication]:
@@ -60,13 +61,13 @@ class Releases:
         )
         return (rows[0]["tag"], rows[0]["options"]) if rows else None
 
-    def last_published(self, project: str) -> int | None:
+    def last_published(self, project: str, *, before: int | None = None) -> int | None:
         """The run of the project's last release; of its last prerelease if there is no other."""
         rows = self._database.query(
             "SELECT run FROM publications JOIN runs ON runs.id = run"
-            " WHERE project = ? AND publications.finished IS NOT NULL"
+            " WHERE project = ? AND run < ? AND publications.finished IS NOT NULL"
             " ORDER BY prerelease, publications.finished DESC LIMIT 1",
-            project,
+            *(project, before or 2**62),
         )
         return int(rows[0]["run"]) if rows else None
 

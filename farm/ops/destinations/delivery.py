@@ -1,0 +1,59 @@
+"""Draft, upload, verify, promote: the same for every destination."""
+
+from collections.abc import Callable
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
+
+from farm.errors import UsageError
+from farm.ops.destinations.protocol import Asset, Destination, PassingFault, Release
+
+# Each try starts from what the destination holds, so none repeats finished work.
+_patiently = retry(
+    retry=retry_if_exception_type(PassingFault),
+    stop=stop_after_attempt(5),
+    wait=wait_exponential(),
+    reraise=True,
+)
+
+
+@_patiently
+def check_destination(destination: Destination, release: Release) -> None:
+    """Raises what `deliver` would refuse, and changes nothing."""
+    _wanted(destination, release, destination.look(release))
+
+
+@_patiently
+def deliver(destination: Destination, release: Release, say: Callable[[str], None]) -> None:
+    present = destination.look(release)
+    wanted = _wanted(destination, release, present)
+    for asset in wanted:
+        if destination.draft_digest(asset) == asset.sha256:
+            continue
+        say(f"uploading {asset.name} to {destination.name}")
+        destination.upload(release, asset)
+        if destination.draft_digest(asset) != asset.sha256:
+            raise PassingFault(
+                f"{asset.name} arrived damaged, and was not published",
+                where=destination.name,
+                fix="publish again",
+            )
+    destination.promote(release, wanted)
+    if release.rolling:
+        for name in sorted(present - {asset.name for asset in release.assets}):
+            destination.remove(name)
+
+
+def _wanted(destination: Destination, release: Release, present: set[str]) -> list[Asset]:
+    wanted = [
+        asset
+        for asset in release.assets
+        if asset.name not in present or destination.digest(asset.name) != asset.sha256
+    ]
+    different = [asset.name for asset in wanted if asset.name in present]
+    if different and not (release.replace or release.rolling):
+        raise UsageError(
+            f"the release already has a different {', '.join(different)}",
+            where=destination.url,
+            fix="publish under a new tag, or pass --replace to `farm publish`",
+        )
+    return wanted

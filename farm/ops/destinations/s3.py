@@ -1,0 +1,106 @@
+"""A release as the objects PREFIX/TAG/NAME in S3-compatible storage."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from urllib.parse import quote, urlsplit
+
+import urllib3
+from minio import Minio
+from minio.commonconfig import CopySource
+from minio.credentials import StaticProvider
+from minio.error import MinioException, S3Error
+
+from farm.config.operations import S3
+from farm.errors import Fault
+from farm.ops.destinations.protocol import CHUNK, DRAFT, Asset, PassingFault, Release, digest_of
+
+_PASSING = ("InternalError", "RequestTimeout", "ServiceUnavailable", "SlowDown", "IncompleteBody")
+
+
+class S3Destination:
+    def __init__(self, table: S3, secret: Callable[[str], str], tag: str) -> None:
+        prefix = "".join(f"{part}/" for part in table.prefix.split("/") if part)
+        endpoint = urlsplit(table.endpoint)
+        root = table.url or f"{table.endpoint.rstrip('/')}/{table.bucket}/{quote(prefix)}"
+        self.name = f"s3://{table.bucket}/{prefix}".rstrip("/")
+        self.url = f"{root.rstrip('/')}/{quote(tag)}"
+        self._bucket = table.bucket
+        self._public = f"{prefix}{tag}/"
+        self._draft = f"{prefix}{DRAFT}/{tag}/"
+        self._client = Minio(
+            endpoint.netloc,
+            secure=endpoint.scheme == "https",
+            region=table.region or None,
+            # Only the keys that the recipe names: no profile, and no instance metadata.
+            credentials=StaticProvider(
+                secret(table.access_key),
+                secret(table.secret_key),
+                secret(table.session_token) if table.session_token else None,
+            ),
+            http_client=urllib3.PoolManager(
+                timeout=urllib3.Timeout(connect=30, read=300), retries=False, maxsize=4
+            ),
+        )
+
+    def url_of(self, name: str) -> str:
+        return f"{self.url}/{quote(name)}"
+
+    def look(self, release: Release) -> set[str]:
+        return self._names(self._public)
+
+    def digest(self, name: str) -> str:
+        return self._read_back(self._public + name) or ""
+
+    def draft_digest(self, asset: Asset) -> str | None:
+        return self._read_back(self._draft + asset.name)
+
+    def upload(self, release: Release, asset: Asset) -> None:
+        with self._explained():
+            self._client.fput_object(self._bucket, self._draft + asset.name, str(asset.file))
+
+    def promote(self, release: Release, drafted: Sequence[Asset]) -> None:
+        with self._explained():
+            for asset in drafted:
+                source = CopySource(self._bucket, self._draft + asset.name)
+                self._client.copy_object(self._bucket, self._public + asset.name, source)
+            for name in self._names(self._draft):
+                self._client.remove_object(self._bucket, self._draft + name)
+
+    def remove(self, name: str) -> None:
+        with self._explained():
+            self._client.remove_object(self._bucket, self._public + name)
+
+    def _names(self, folder: str) -> set[str]:
+        with self._explained():
+            listed = self._client.list_objects(self._bucket, folder)
+            return {str(item.object_name)[len(folder) :] for item in listed if not item.is_dir}
+
+    def _read_back(self, key: str) -> str | None:
+        """An ETag is no SHA-256, and metadata only says what the uploader claimed."""
+        with self._explained():
+            try:
+                response = self._client.get_object(self._bucket, key)
+            except S3Error as error:
+                if error.code == "NoSuchKey":
+                    return None
+                raise
+            with response:
+                return digest_of(response.stream(CHUNK, decode_content=False))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except S3Error as error:
+            kind = PassingFault if error.code in _PASSING else Fault
+            raise kind(
+                f"{error.code}: {error.message}",
+                where=self.name,
+                fix="check [publish.s3], and that its keys may list, read, write and delete there",
+            ) from None
+        except (MinioException, urllib3.exceptions.HTTPError) as error:
+            raise PassingFault(
+                f"the storage did not answer properly: {str(error)[:300]}",
+                where=self.name,
+                fix="publish again; it goes on where it stopped",
+            ) from None

@@ -1,0 +1,166 @@
+"""Publish the archives that a run tested."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from farm.config.load import RECIPE_FILE, load_recipe
+from farm.errors import ConfigError, UsageError
+from farm.jobs.tree import Tree
+from farm.ops.destinations.choose import open_destinations
+from farm.ops.destinations.delivery import check_destination, deliver
+from farm.ops.destinations.protocol import Asset, Release
+from farm.ops.locks import try_lock
+from farm.ops.notices import announce_release
+from farm.ops.release.commands import run_command
+from farm.ops.release.contents import CHECKSUMS, NOTES, release_files, signed
+from farm.ops.release.gate import check_kind, check_tag, fit_targets
+from farm.ops.release.options import PublishOptions
+from farm.ops.release.templates import check_template, read_text
+from farm.report.files import load_report
+from farm.report.model import Report
+from farm.runs.inputs import RunInputs, load_inputs
+from farm.runs.secrets import read_secret
+from farm.store.home import Store
+from farm.store.lock import run_lock
+from farm.store.releases import Publication, Releases
+
+__all__ = ["PublishOptions", "check_publishable", "publish_run"]
+
+Say = Callable[[str], None]
+_COMMAND = "command"
+
+
+def _quiet(_: str) -> None:
+    pass
+
+
+def check_publishable(inputs: RunInputs, tag: str) -> None:
+    """Refuses, before anything is built, what could not be published under `tag` afterwards."""
+    if not tag.strip():
+        return
+    recipe, snapshot = inputs.recipe, inputs.snapshot
+    check_tag(tag.strip())
+    check_kind(recipe, snapshot.targets, host_only=snapshot.host_only, fork=snapshot.source.fork)
+    table, folder = recipe.publish, Path(recipe.folder)
+    if not (open_destinations(recipe, tag.strip(), _quiet) or table.run):
+        raise ConfigError(
+            "the recipe names no place to publish to",
+            where=str(folder / RECIPE_FILE),
+            fix='add [publish.github] with repo = "OWNER/NAME", [publish.s3] or [publish.folder]',
+        )
+    for name in table.secrets:
+        read_secret(recipe, name)
+    for template in table.templates.values():
+        check_template(folder / template)
+    if table.notes:
+        read_text(folder / table.notes)
+
+
+def publish_run(
+    store: Store, run: int, tag: str, options: PublishOptions | None = None, *, say: Say = _quiet
+) -> list[Publication]:
+    """With an empty tag, nothing is uploaded. After any failure, calling it again goes on."""
+    if not (tag := tag.strip()):
+        return []
+    options = options or PublishOptions()
+    record = store.runs.get(run)
+    # The run's lock keeps `farm retry` and `farm gc` away from it.
+    with run_lock(store, run), try_lock(store, f"publish {record.project} {tag}") as alone:
+        if not alone:
+            raise UsageError(f"{tag} is being published by another process", fix="let it end")
+        if store.runs.get(run).verdict is None:
+            raise UsageError(f"run {run} was cut off", fix=f"finish it with `farm resume {run}`")
+        inputs = _with_present_settings(load_inputs(store, run))
+        check_publishable(inputs, tag)
+        report = _fit_part(load_report(store, run), options, say)
+        before = _finished(store, run, tag)
+        _ship(store, report, inputs, tag, options, say)
+        publications = _finished(store, run, tag)
+    if len(publications) > len(before):
+        announce_release(store, inputs.recipe, report, publications)
+    return publications
+
+
+def _with_present_settings(inputs: RunInputs) -> RunInputs:
+    """A wrong bucket is mended in farm.toml, with no new build."""
+    folder = Path(inputs.recipe.folder)
+    if not (folder / RECIPE_FILE).exists():
+        return inputs
+    now = load_recipe(folder)
+    if now.project.name != inputs.recipe.project.name:
+        return inputs
+    recipe = replace(inputs.recipe, publish=now.publish, notify=now.notify, secrets=now.secrets)
+    return replace(inputs, recipe=recipe)
+
+
+def _fit_part(report: Report, options: PublishOptions, say: Say) -> Report:
+    fit = fit_targets(report, allow_partial=options.allow_partial)
+    for target in report.targets:
+        if target.name not in fit:
+            say(f"leaving out the optional target {target.name}, which is {target.verdict}")
+    return replace(
+        report,
+        targets=tuple(target for target in report.targets if target.name in fit),
+        artifacts=tuple(artifact for artifact in report.artifacts if artifact.target in fit),
+        runs_on=tuple(part for part in report.runs_on if part.target in fit),
+    )
+
+
+def _ship(
+    store: Store, report: Report, inputs: RunInputs, tag: str, options: PublishOptions, say: Say
+) -> None:
+    run, recipe, releases = report.run, inputs.recipe, Releases(store.database)
+    destinations = open_destinations(recipe, tag, say)
+    variables = {
+        "FARM_TAG": tag,
+        "FARM_VERSION": report.version,
+        "FARM_COMMIT": report.source.commit,
+    }
+    url_of = destinations[0].url_of if destinations else str
+    files = release_files(store, report, inputs, tag=tag, add=options.add, url_of=url_of)
+    files = signed(store, run, files, recipe, variables)
+    release = _release(store, report, files, options)
+    for destination in destinations:  # a refusal by one leaves all of them untouched
+        check_destination(destination, release)
+    begin = partial(
+        releases.begin,
+        run,
+        tag,
+        prerelease=release.prerelease,
+        options=msgspec.json.encode(options),
+    )
+    done = {publication.destination for publication in _finished(store, run, tag)}
+    urls = {destination.name: destination.url for destination in destinations}
+    for name, url in (urls | ({_COMMAND: ""} if recipe.publish.run else {})).items():
+        begin(name, url=url)
+    for destination in destinations:
+        deliver(destination, release, say)
+        releases.finish(run, tag, destination.name)
+    if recipe.publish.run and _COMMAND not in done:
+        say("running the command of [publish]")
+        run_command(store, files, recipe, variables)
+        releases.finish(run, tag, _COMMAND)
+    releases.settle(run, tag, rolling=release.rolling)
+
+
+def _release(store: Store, report: Report, files: Tree, options: PublishOptions) -> Release:
+    assets = {e.path: Asset(e.path, e.content, store.blobs.path(e.content)) for e in files}
+    return Release(
+        # Whoever finds the checksums finds all that they name.
+        assets=tuple(sorted(assets.values(), key=lambda asset: asset.name.startswith(CHECKSUMS))),
+        title=f"{report.project} {report.version}",
+        notes=assets[NOTES].file.read_text(encoding="utf-8"),
+        repo=report.source.repo,
+        commit=report.source.commit,
+        prerelease=options.prerelease or options.rolling,
+        replace=options.replace,
+        rolling=options.rolling,
+    )
+
+
+def _finished(store: Store, run: int, tag: str) -> list[Publication]:
+    return [p for p in Releases(store.database).of_run(run) if p.tag == tag and p.finished]

@@ -1,0 +1,1 @@
+"""What a release is made of, and whether a run may become one."""

@@ -1,0 +1,88 @@
+"""The recipe's `sign` and `run`: bash on this machine, among verified copies of the files."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from farm.config.recipe import Recipe
+from farm.errors import ProjectError
+from farm.jobs.tree import Tree
+from farm.runs.secrets import read_secret
+from farm.store.home import Store
+
+_LAST_LINES = 20
+
+
+def sign(store: Store, files: Tree, recipe: Recipe, variables: Mapping[str, str]) -> Tree:
+    """Gives the files that the command made."""
+    with _copies(store, files) as folder:
+        _bash("sign", recipe.publish.sign, folder, recipe, variables)
+        left = store.blobs.add_folder(folder)
+    contents = {entry.path: entry.content for entry in left}
+    for entry in files:
+        if contents.get(entry.path) != entry.content:
+            raise ProjectError(
+                f"`sign` in [publish] changed {entry.path}, which is then not what was tested",
+                fix="make a detached signature, in a file of its own",
+            )
+    made = Tree.of(entry for entry in left if entry.is_file and not files.get(entry.path))
+    if not made:
+        raise ProjectError(
+            "`sign` in [publish] made no file", fix="write the signature in the current folder"
+        )
+    return made
+
+
+def run_command(store: Store, files: Tree, recipe: Recipe, variables: Mapping[str, str]) -> None:
+    with _copies(store, files) as folder:
+        _bash("run", recipe.publish.run, folder, recipe, variables)
+
+
+@contextmanager
+def _copies(store: Store, files: Tree) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="farm-publish-") as folder:
+        store.blobs.checkout(files, Path(folder))
+        yield Path(folder)
+
+
+def _bash(
+    key: str, script: str, folder: Path, recipe: Recipe, variables: Mapping[str, str]
+) -> None:
+    secrets = {name: read_secret(recipe, name) for name in recipe.publish.secrets}
+    withheld = _variables_of_secrets(recipe)
+    inherited = {name: value for name, value in os.environ.items() if name not in withheld}
+    done = subprocess.run(
+        ["bash", "-e", "-o", "pipefail", "-c", script],
+        cwd=folder,
+        env=inherited | {"FARM_RECIPE_DIR": recipe.folder, **variables} | secrets,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )
+    if done.returncode:
+        lines = _masked(done.stdout, secrets).splitlines()[-_LAST_LINES:]
+        raise ProjectError(
+            "\n    ".join([f"`{key}` in [publish] exited with {done.returncode}", *lines]),
+            fix="mend it and publish again; nothing is uploaded twice",
+        )
+
+
+def _variables_of_secrets(recipe: Recipe) -> set[str]:
+    table = recipe.publish
+    names = {*recipe.secrets, *recipe.notify.to}
+    if table.github:
+        names.add(table.github.token)
+    if table.s3:
+        names |= {table.s3.access_key, table.s3.secret_key, table.s3.session_token or ""}
+    return names | {secret.env for secret in recipe.secrets.values()}
+
+
+def _masked(text: str, secrets: Mapping[str, str]) -> str:
+    lines = {line.strip() for value in secrets.values() for line in value.splitlines()}
+    for line in sorted(filter(None, lines), key=len, reverse=True):
+        text = text.replace(line, "***")
+    return text

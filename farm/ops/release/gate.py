@@ -1,0 +1,64 @@
+"""Which runs may be published, and which of their targets."""
+
+import re
+from collections.abc import Collection
+
+from farm.config.recipe import Recipe
+from farm.errors import ProjectError, UsageError
+from farm.report.model import Report
+
+_PART = r"[A-Za-z0-9](?:[A-Za-z0-9_+-]|\.(?=[A-Za-z0-9]))*"
+
+
+def check_tag(tag: str) -> None:
+    """It names a git tag, a folder and a part of a URL."""
+    if len(tag) > 200 or not re.fullmatch(rf"{_PART}(/{_PART})*", tag):
+        raise UsageError(
+            f"{tag[:200]!r} cannot be a release tag",
+            fix="use letters and digits with `._+-/` between them, such as v1.4.0",
+        )
+
+
+def check_kind(recipe: Recipe, targets: Collection[str], *, host_only: bool, fork: bool) -> None:
+    """What is known before anything is built."""
+    if host_only:
+        raise UsageError(
+            "a host-only build has no GPU code, and cannot be published",
+            fix="build without --host-only",
+        )
+    if fork:
+        raise UsageError(
+            "a build of a fork cannot be published",
+            fix="merge it and build the project's own repository",
+        )
+    left_out = [t.name for t in recipe.targets if not t.optional and t.name not in targets]
+    if left_out:
+        raise UsageError(
+            f"a release needs every target, and this build leaves out {', '.join(left_out)}",
+            fix="build without --target, or give those targets `optional = true`",
+        )
+
+
+def fit_targets(report: Report, *, allow_partial: bool) -> list[str]:
+    """An optional target that is not fit is left out; any other refuses the release."""
+    fit = ("ready", "partial") if allow_partial else ("ready",)
+    unfit = [target for target in report.targets if target.verdict not in fit]
+    names = [target.name for target in report.targets if target.verdict in fit]
+    blocking = [target for target in unfit if not (target.optional and names)]
+    if blocking:
+        lines = [f"run {report.run} is not ready to be published"]
+        for target in blocking:
+            lines.append(f"{target.name} is {target.verdict}")
+            lines += [f"  {gap.message}" for gap in target.unproven if target.verdict == "partial"]
+        only_unproven = all(target.verdict == "partial" for target in blocking)
+        raise ProjectError(
+            "\n  ".join(lines),
+            fix="add the nodes that can prove it, or pass --allow-partial"
+            if only_unproven
+            else f"`farm report {report.run}` says what broke",
+        )
+    if not any(artifact.target in names for artifact in report.artifacts):
+        raise UsageError(
+            f"run {report.run} made no archive to publish", fix="add a [[package]] to farm.toml"
+        )
+    return names
