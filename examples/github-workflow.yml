@@ -41,5 +41,4 @@ jobs:
           name: report
           path: |
             dist/report.*
-            dist/junit.xml
             dist/logs/
