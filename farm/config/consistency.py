@@ -36,6 +36,8 @@ def check_target(target: Target, written: Written) -> Target:
     for key, steps in (("check", target.check), ("build", target.build)):
         _check_unique([step.name for step in steps], written, key)
     _check_unique([package.name for package in target.package], written, "package")
+    smokes = [smoke.name or str(number) for number, smoke in enumerate(target.smoke, 1)]
+    _check_unique(smokes, written, "smoke")
     _check_place(target, written)
     _check_variables(target.env, written)
     _check_toolkit(target.cuda.toolkit, written.at("cuda", "toolkit"))
@@ -148,6 +150,8 @@ def _check_packages(target: Target, written: Written) -> None:
                 _check_known(files.build, builds, "build", table.at("files", place, "build"))
     for index, smoke in enumerate(target.smoke):
         table = written.at("smoke", index)
+        for number, name in enumerate(smoke.together):
+            _check_known(name, packages, "package", table.at("together", number))
         if smoke.package:
             _check_known(smoke.package, packages, "package", table.at("package"))
         elif len(packages) > 1:

@@ -67,16 +67,29 @@ def heading(written: Written) -> str:
 def _unknown(item: Written, name: str, known: list[str], root: types.Type) -> ConfigError:
     table = Written(None, item.document, item.path[:-1])
     message = f"{heading(table)} has no key {item.key!r}"
-    if name[:1].isdigit() and len(item.path) == 3 and isinstance(item.value, dict):
-        quoted = f'[{item.path[0]}."{item.path[1]}.{item.key}"]'
-        return item.error(message, f"put a name that holds a dot in quotes: {quoted}")
     homes = _homes(name, root)
     close = did_you_mean(name, known)
     if homes:
         fix = f"{name!r} belongs {' or '.join(homes[:3])}"
+    elif not close and (quoted := _dotted_name(item)):
+        fix = f"put a name that holds a dot in quotes: {quoted}"
     else:
         fix = "" if close else f"its keys are {', '.join(sorted(known))}"
     return item.error(message + close, fix)
+
+
+def _dotted_name(item: Written) -> str:
+    """TOML reads [node.gpu1.lab] and README.md = "..." as tables inside tables."""
+    path = item.path
+    if path[-3:-2] == ("files",):
+        return f'"{path[-2]}.{path[-1]}"'
+    if len(path) != 3 or path[0] not in ("target", "node") or not isinstance(item.value, dict):
+        return ""
+    while len(item.value) == 1 and isinstance(
+        (inner := next(iter(item.value.values()))).value, dict
+    ):
+        item = inner
+    return f'[{path[0]}."{".".join(map(str, item.path[1:]))}"]'
 
 
 def _homes(name: str, root: types.Type) -> list[str]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections.abc import Mapping
 
 from farm.config.written import Written, did_you_mean
 
@@ -15,18 +16,15 @@ _VALUE = re.compile(r"[A-Za-z0-9][A-Za-z0-9._+-]{0,99}")
 Variant = dict[str, str]
 
 
-def variants(target: str, matrix: Written | None) -> list[Variant]:
-    """With no matrix, the one variant that has no values."""
-    if matrix is None:
-        return [{}]
+def variants(target: str, matrix: Written) -> list[Variant]:
+    """An empty matrix gives one variant, which has no values."""
     if not isinstance(matrix.value, dict):
         raise matrix.error("matrix must be a table", 'write [matrix], then cuda = ["12.8", "13.0"]')
     lists = {_axis(key): item for key, item in matrix.value.items()}
     exclusions = _listed(lists.pop("exclude")) if "exclude" in lists else []
     axes = {axis: _values(axis, item) for axis, item in lists.items()}
-    dropped = {axis for axis, values in axes.items() if not values}
     rules = [_rule(exclusion, axes) for exclusion in exclusions]
-    axes = {axis: values for axis, values in axes.items() if axis not in dropped}
+    axes = {axis: values for axis, values in axes.items() if values}
     if math.prod(map(len, axes.values())) > MAX_VARIANTS:
         raise matrix.error(f"the matrix has more than the limit of {MAX_VARIANTS} variants")
     mixes = [dict(zip(axes, mix, strict=True)) for mix in itertools.product(*axes.values())]
@@ -42,11 +40,20 @@ def variant_name(target: str, variant: Variant) -> str:
     return "-".join([target, *parts])
 
 
-def excluded_targets(matrix: Written) -> list[Written]:
-    """The `target` of each exclusion, which only the whole recipe can check."""
-    lists = {_axis(key): item for key, item in matrix.value.items()}
-    rules = _listed(lists["exclude"]) if "exclude" in lists else []
-    return [item for rule in rules for key, item in rule.value.items() if _axis(key) == "target"]
+def check_exclusions(matrices: Mapping[str, Written]) -> None:
+    """An excluded value must be one that some target has, or the exclusion is a slip."""
+    known: dict[str, set[str]] = {"target": set(matrices)}
+    excluded: list[Written] = []
+    for matrix in matrices.values():
+        for key, listed in matrix.value.items():
+            if _axis(key) == "exclude":
+                excluded += [item for rule in _listed(listed) for item in rule.value.values()]
+            else:
+                known.setdefault(_axis(key), set()).update(map(_value, _listed(listed)))
+    for item in excluded:
+        value, values = _value(item), known[_axis(item.key)]
+        if value not in values:
+            raise item.error(f"{item.key} is never {value!r}{did_you_mean(value, values)}")
 
 
 def fill(written: Written, variant: Variant) -> Written:

@@ -8,8 +8,10 @@ from msgspec import field
 from farm.config.values import BadValue, Inside, Name, Table
 from farm.config.written import did_you_mean
 
+DEFAULT_FILENAME = "{name}-{version}-{target}"
+
 _PLACEHOLDERS = ("name", "version", "target", "commit")
-_PLACEHOLDER = re.compile(rf"\{{({'|'.join(_PLACEHOLDERS)})\}}")
+_PLACEHOLDER = re.compile(rf"(?<!\$)\{{({'|'.join(_PLACEHOLDERS)})\}}")
 _SUFFIX = re.compile(r"\.(tar\.\w+|tgz|tar|zip)$")
 
 
@@ -33,9 +35,9 @@ class Package(Table, frozen=True, kw_only=True):
 
     name: Name
     format: Literal["tar.gz", "zip", "tar.zst"] = "tar.gz"
-    filename: str = "{name}-{version}-{target}"
+    filename: str = DEFAULT_FILENAME
     top_folder: bool = True
-    files: dict[Inside, str | Files] = {}
+    files: dict[Inside, str | Files] = {}  # by place; "" leaves a default's entry out
     require: tuple[Inside, ...] = ()
     file: str = ""  # an archive or wheel that the build made itself, in place of `files`
     strip: bool = False
@@ -43,8 +45,8 @@ class Package(Table, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         self._check_filename()
-        if "" in self.files.values():
-            raise BadValue("files", "an entry of [package.files] is empty")
+        if "" in self.bundle:
+            raise BadValue("bundle", "bundle holds an empty name")
         for key in ("strip", "bundle"):
             if self.file and getattr(self, key):
                 raise BadValue(key, f"{key} cannot be used with file, which is shipped as it is")

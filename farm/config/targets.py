@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from farm.config.layout import CUDA_SHORTHANDS, DEFAULTS
-from farm.config.matrix import Variant, excluded_targets, fill, variant_name, variants
+from farm.config.matrix import Variant, check_exclusions, fill, variant_name, variants
 from farm.config.written import Written, did_you_mean
 
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "macos-arm64", "macos-x86_64")
@@ -35,18 +35,15 @@ def this_platform() -> str:
 
 def written_targets(recipe: Written) -> Iterator[WrittenTarget]:
     defaults = recipe.holding({key: item for key, item in recipe.value.items() if key in DEFAULTS})
-    tables = _tables(recipe)
-    for name, overrides in tables.items():
+    matrices = {}
+    for name, overrides in _tables(recipe).items():
         merged = _merge(defaults, _fold_cuda(overrides))
         keys = dict(merged.value)
-        matrix = keys.pop("matrix", None)
-        for variant in variants(name, matrix):
+        matrices[name] = keys.pop("matrix", merged.holding({}))
+        for variant in variants(name, matrices[name]):
             table = fill(merged.holding(keys), variant)
             yield WrittenTarget(variant_name(name, variant), variant, table)
-        for item in excluded_targets(matrix) if matrix else ():
-            if item.value not in tables:
-                close = did_you_mean(str(item.value), tables)
-                raise item.error(f"the recipe has no target {item.value!r}{close}")
+    check_exclusions(matrices)
 
 
 def _tables(recipe: Written) -> dict[str, Written]:

@@ -17,6 +17,7 @@ from farm.errors import ConfigError, UsageError
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
 
+_ONE_LINE_TEXT = "\"[^\"\n]*\"|'[^'\n]*'"
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -121,10 +122,8 @@ def _read_text(file: Path, name: str) -> str:
 
 
 def _parse(document: Document) -> dict[str, Any]:
-    # The parser's time grows with the square of a dotted key's length.
-    long_key = any(line.partition("=")[0].count(".") > 1000 for line in document.text.split("\n"))
     try:
-        if long_key:
+        if _has_long_key(document.text):
             raise RecursionError
         return tomllib.loads(document.text, parse_float=Decimal)
     except RecursionError:
@@ -133,6 +132,11 @@ def _parse(document: Document) -> dict[str, Any]:
         ) from None
     except ValueError as error:
         raise _syntax_error(document, str(error)) from None
+
+
+def _has_long_key(text: str) -> bool:
+    """The parser's time and memory grow with the square of a dotted key's length."""
+    return any(part.count(".") > 2000 for part in re.sub(_ONE_LINE_TEXT, "", text).split("\n"))
 
 
 def _syntax_error(document: Document, complaint: str) -> ConfigError:

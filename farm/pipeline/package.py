@@ -1,0 +1,40 @@
+"""The package stage: what the builds collected becomes one archive, with its checksum."""
+
+from collections.abc import Mapping
+
+from farm.config.package import Package
+from farm.config.recipe import Recipe, Target
+from farm.jobs.job import Context, ControllerWork, Job
+from farm.jobs.outcome import Outcome
+from farm.pipeline.snapshot import Snapshot
+
+
+def package_job(
+    recipe: Recipe, snapshot: Snapshot, target: Target, package: Package, builds: Mapping[str, str]
+) -> Job:
+    """`builds` gives the id of each build's job, by the build's name."""
+    return Job(
+        id=f"package/{target.name}/{package.name}",
+        stage="package",
+        title=f"pack {package.name}",
+        targets=(target.name,),
+        work=_Package(snapshot, target, package, builds),
+        after=tuple(builds.values()),
+    )
+
+
+class _Package(ControllerWork):
+    def __init__(
+        self, snapshot: Snapshot, target: Target, package: Package, builds: Mapping[str, str]
+    ) -> None:
+        self._snapshot, self._target = snapshot, target
+        self._package, self._builds = package, builds
+
+    def run(self, context: Context) -> Outcome:
+        from farm.pipeline.package_archive import Packer  # too heavy for `farm plan`
+
+        collected = {
+            name: context.upstream[job].outputs.inside("packages")
+            for name, job in self._builds.items()
+        }
+        return Packer(self._snapshot, self._target.name, self._package, context).pack(collected)

@@ -1,0 +1,165 @@
+"""Makes a package's archive from its layout, or takes the one that a build made."""
+
+import hashlib
+import re
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from farm.archive.read import read_members
+from farm.archive.write import Format, write_archive
+from farm.config.package import DEFAULT_FILENAME, Package
+from farm.config.written import did_you_mean
+from farm.errors import InputError, ProjectError
+from farm.jobs.job import Context
+from farm.jobs.outcome import Outcome, facts_of
+from farm.jobs.tree import Entry, Tree
+from farm.pipeline.facts import PackageFacts
+from farm.pipeline.package_bundle import link_to_bundled
+from farm.pipeline.package_layout import Arrangement, Layout
+from farm.pipeline.snapshot import Snapshot
+
+_REVISION = 1  # part of the cache key: raise it when the same layout packs differently
+_HOST_ONLY = (
+    "This archive was built with `farm build --host-only`, so it holds no GPU kernels.\n"
+    "It is for testing the host code, and is not a release.\n"
+)
+_ENDING = re.compile(r"(\.tar)?\.[A-Za-z0-9]+$|$")
+
+
+class Packer:
+    def __init__(self, snapshot: Snapshot, target: str, package: Package, context: Context) -> None:
+        self._snapshot, self._package, self._context = snapshot, package, context
+        self._values = (target, snapshot.version, snapshot.source.commit[:12])
+        self._mark = "-host-only" if snapshot.host_only else ""
+
+    def pack(self, collected: Mapping[str, Tree]) -> Outcome:
+        context, snapshot = self._context, self._snapshot
+        arrangement = Arrangement(self._package, collected, context.blobs, self._fill, context.log)
+        layout = arrangement.layout(host_only=snapshot.host_only)
+        inputs = (_REVISION, layout, self._package, self._stem, snapshot.source.epoch)
+        key = f"package/{hashlib.sha256(ascii(inputs).encode()).hexdigest()}"
+        if earlier := context.cache.get(key):
+            context.log("the same files were packed before, so that archive is used")
+            return replace(earlier, cached=True)
+        outcome = self._take_built(layout) if self._package.file else self._make(layout)
+        context.cache.put(key, outcome)
+        why = "--no-cache" if snapshot.no_cache else "its files, name or commit time are new"
+        return replace(outcome, cache_note=why)
+
+    def _fill(self, template: str) -> str:
+        return self._package.fill(template, *self._values)
+
+    @property
+    def _stem(self) -> str:
+        stem = self._package.stem(*self._values) + self._mark
+        if not re.fullmatch(r"\w[^/\\\s]{0,199}", stem):
+            raise ProjectError(
+                f"{stem!r} cannot be the name of an archive", fix="change filename or the version"
+            )
+        return stem
+
+    def _make(self, layout: Layout) -> Outcome:
+        package, context = self._package, self._context
+        files = layout.files
+        if not files:
+            raise ProjectError(
+                f"the package {package.name} would be empty", fix="list a file that is not optional"
+            )
+        self._check_required([entry.path for entry in files], layout.skipped)
+        if layout.bundled:
+            files = link_to_bundled(files, layout.bundled, context)
+        if self._snapshot.host_only:
+            files = self._with_own(files, "HOST-ONLY", _HOST_ONLY)
+        sums = "".join(_checksum_line(entry) for entry in files if entry.is_file)
+        files = self._with_own(files, "SHA256SUMS", sums)
+        archive = self._write(files, f"{self._stem}.{package.format}", package.format)
+        extras = []
+        if layout.symbols:
+            extras.append(self._write(layout.symbols, f"{self._stem}-debug.tar.gz", "tar.gz"))
+        return self._outcome(archive, self._stem if package.top_folder else "", extras)
+
+    def _with_own(self, files: Tree, path: str, text: str) -> Tree:
+        if files.get(path) or files.inside(path):
+            raise ProjectError(
+                f"farm writes {path} itself", fix="give yours another name, or exclude it"
+            )
+        own = self._context.blobs.add_bytes(text.encode(errors="surrogateescape"), path)
+        return Tree.of([*files, own])
+
+    def _write(self, files: Tree, name: str, format: Format) -> Entry:
+        blobs = self._context.blobs
+        tree = files.under(self._stem) if self._package.top_folder else files
+        file = blobs.temporary()
+        written = write_archive(tree, blobs, file, format, self._snapshot.source.epoch)
+        blobs.adopt(file, written.sha256)
+        self._context.log(f"packed {len(files)} files into {name}, {written.size:,} bytes")
+        return Entry(name, "file", written.sha256, written.size)
+
+    def _take_built(self, layout: Layout) -> Outcome:
+        package = self._package
+        if len(layout.files) != 1:
+            names = ", ".join(entry.path for entry in layout.files.entries[:5])
+            raise ProjectError(
+                f"file must name one archive, but {package.file} gives {names or 'none'}",
+                fix="narrow the pattern, or remove old files before building",
+            )
+        (built,) = layout.files
+        name = built.path.rpartition("/")[2]
+        try:
+            members = list(read_members(self._context.blobs.path(built.content)))
+        except InputError as error:
+            raise ProjectError(
+                f"{name}: {error.message}", fix="file takes a wheel, zip or tar; else use files"
+            ) from None
+        paths = [member.path for member in members if member.kind != "folder"]
+        tops = {path[: path.find("/") + 1] for path in paths}
+        top = tops.pop() if len(tops) == 1 and not name.endswith(".whl") else ""
+        top = "" if top in ("bin/", "lib/") else top
+        self._check_required([path.removeprefix(top) for path in paths], ())
+        archive = Entry(self._built_name(name), "file", built.content, built.size)
+        return self._outcome(archive, top.rstrip("/"), [])
+
+    def _built_name(self, name: str) -> str:
+        if name.endswith(".whl"):  # pip reads a wheel's name
+            return name
+        stem, ending = _ENDING.sub("", name), next(_ENDING.finditer(name))[0]
+        is_renamed = self._package.filename != DEFAULT_FILENAME
+        return (self._stem if is_renamed else stem + self._mark) + ending
+
+    def _check_required(self, paths: Collection[str], skipped: Collection[str]) -> None:
+        for required in self._package.require:
+            pattern = self._fill(required).removeprefix("./").rstrip("/")
+            if any(f"{pattern}/".startswith(f"{place}/") for place in skipped):
+                continue
+            if not any(
+                path == pattern or fnmatchcase(f"{path}/", f"{pattern}/*") for path in paths
+            ):
+                raise ProjectError(
+                    f"the package {self._package.name} requires {pattern}, which is not in it"
+                    + did_you_mean(pattern, paths),
+                    fix="add it under [package.files]; a required path starts below the top folder",
+                )
+
+    def _outcome(self, archive: Entry, top_folder: str, extras: list[Entry]) -> Outcome:
+        checksums = [
+            self._context.blobs.add_bytes(_checksum_line(entry).encode(), f"{entry.path}.sha256")
+            for entry in (archive, *extras)
+        ]
+        facts = PackageFacts(
+            package=self._package.name,
+            archive=archive.path,
+            sha256=archive.content,
+            bytes=archive.size,
+            top_folder=top_folder,
+            host_only=self._snapshot.host_only,
+        )
+        outputs = Tree.of([archive, *extras, *checksums])
+        return Outcome("passed", outputs=outputs, facts=facts_of(facts))
+
+
+def _checksum_line(entry: Entry) -> str:
+    """As `sha256sum` writes it."""
+    path = entry.path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    return "\\" * (path != entry.path) + f"{entry.content}  {path}\n"

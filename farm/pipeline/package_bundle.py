@@ -1,0 +1,79 @@
+"""Makes a package's programs find its bundled libraries, through `$ORIGIN`."""
+
+import os
+import posixpath
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Collection
+from pathlib import Path
+
+from farm.binary import elf
+from farm.binary.linkage import Linkage, read_linkage
+from farm.binary.span import Damaged, open_span
+from farm.errors import Fault, ProjectError
+from farm.jobs.job import Context
+from farm.jobs.tree import Entry, Tree
+from farm.pipeline.collect import LIBRARY_FOLDER
+
+
+def link_to_bundled(files: Tree, bundled: Collection[str], context: Context) -> Tree:
+    linkages = {entry: found for entry in files if (found := _linkage(entry, context))}
+    # The loader asks for a library by its soname, whatever the file is called.
+    by_soname = [
+        Entry(f"{LIBRARY_FOLDER}/{linkage.soname}", "link", entry.path.partition("/")[2])
+        for entry, linkage in linkages.items()
+        if entry.path in bundled and linkage.soname and "/" not in linkage.soname
+    ]
+    files = Tree.of([*by_soname, *files])
+    names = {entry.path for entry in files.inside(LIBRARY_FOLDER)}
+    patched = []
+    for entry, linkage in linkages.items():
+        way = posixpath.relpath(f"/{LIBRARY_FOLDER}", posixpath.dirname(f"/{entry.path}"))
+        origin = "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
+        kept = [path for path in linkage.search_path if path.startswith(("$ORIGIN", "${ORIGIN}"))]
+        # A program may open a library at run time, with no entry that says so.
+        uses_them = linkage.is_program or not names.isdisjoint(linkage.needed)
+        search_path = tuple(dict.fromkeys(kept + [origin] * uses_them))
+        if (linkage.needed or linkage.search_path) and search_path != linkage.search_path:
+            context.log(f"{entry.path} now looks for libraries in {':'.join(search_path) or '-'}")
+            patched.append(_with_search_path(entry, search_path, context))
+    return Tree.of([*files, *patched])
+
+
+def _linkage(entry: Entry, context: Context) -> Linkage | None:
+    if not entry.is_file:
+        return None
+    try:
+        with open_span(context.blobs.path(entry.content)) as span:
+            if span.head(4) != elf.MAGIC:
+                return None
+            file = elf.Elf(span)
+            loads = file.type in (elf.ET_EXEC, elf.ET_DYN) and file.machine != elf.EM_CUDA
+            return read_linkage(file) if loads else None
+    except Damaged:
+        return None  # the audit reports it
+
+
+def _with_search_path(entry: Entry, search_path: tuple[str, ...], context: Context) -> Entry:
+    context.blobs.checkout(Tree((entry.at("patched"),)), context.scratch)
+    file = context.scratch / "patched"
+    # An RPATH, unlike a RUNPATH, also serves what the libraries open: NVRTC's builtins.
+    change = ["--force-rpath", "--set-rpath", ":".join(search_path)] if search_path else []
+    for arguments in filter(None, (["--remove-rpath"], change)):
+        done = subprocess.run(
+            [_patchelf(), *arguments, file], capture_output=True, text=True, errors="replace"
+        )
+        if done.returncode:
+            raise ProjectError(
+                f"cannot change where {entry.path} looks for libraries: {done.stderr.strip()}",
+                fix="link it with -Wl,-rpath,'$ORIGIN/../lib', and list the libraries as files",
+            )
+    return context.blobs.add_file(file, entry.path)
+
+
+def _patchelf() -> Path:
+    folders = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])
+    if program := shutil.which("patchelf", path=folders):
+        return Path(program)
+    raise Fault("bundle needs patchelf on this machine", fix="run `pip install patchelf`")
