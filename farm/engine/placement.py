@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
+from farm.jobs.environment import Container
 from farm.jobs.machine import Gpu, Machine, Node
 from farm.jobs.outcome import Outcome
 from farm.jobs.request import GpuNeed, Needs
@@ -85,8 +86,10 @@ def some_names(names: Iterable[str]) -> str:
 
 
 def _machine_refusal(needs: Needs, machine: Machine) -> str:
-    if machine.os != needs.os:
-        return f"runs {machine.os}, not {needs.os}"
+    # Docker on a Mac runs Linux.
+    system = "linux" if isinstance(needs.environment, Container) else machine.os
+    if system != needs.os:
+        return f"runs {system}, not {needs.os}"
     if needs.cpus and machine.cpu not in needs.cpus:
         return f"is {machine.cpu}, not {' or '.join(needs.cpus)}"
     if needs.gpu and not machine.gpus:

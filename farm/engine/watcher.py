@@ -15,7 +15,8 @@ from farm.errors import Fault, NodeUnreachable
 from farm.nodes.host import Progress
 
 _QUICKEST, _SLOWEST = 0.005, 1.0  # seconds between polls
-_FLEET_POLLS_A_SECOND = 60
+_HINTED = 0.5  # where the node says when an attempt ends, polls only keep the logs fresh
+_FLEET_POLLS_A_SECOND = 30
 
 
 class _Followed(Struct):
@@ -39,6 +40,8 @@ class Watcher:
         self._closing = False
         self._silent_since: float | None = None
         self._round_trip = _QUICKEST
+        self._hinted = False
+        self._host.notify(self._hint)
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self._thread.start()
 
@@ -53,6 +56,10 @@ class Watcher:
         self._closing = True
         self._wake.set()
         self._thread.join(patience)
+
+    def _hint(self) -> None:
+        self._hinted = True
+        self._wake.set()
 
     def _watch(self) -> None:
         pause: float | None = None
@@ -88,10 +95,9 @@ class Watcher:
             return 0
         # The cost of polls and the time lost between them add up to the least at this interval.
         age = now - max(one.since for one in followed.values())
-        pause = max(
-            math.sqrt(self._round_trip * age), (len(self._crowd) - 1) / _FLEET_POLLS_A_SECOND
-        )
-        return min(_SLOWEST, max(_QUICKEST, pause))
+        pause = _HINTED if self._hinted else math.sqrt(self._round_trip * age)
+        fair = (len(self._crowd) - 1) / _FLEET_POLLS_A_SECOND
+        return min(_SLOWEST, max(_QUICKEST, pause, fair))
 
     def _take(self, name: str, followed: _Followed, progress: Progress) -> None:
         over = progress.state in ("ended", "lost") and not progress.more

@@ -75,22 +75,14 @@ def test_a_fault_moves_the_job_and_the_judge_reads_only_the_last_try(local):
     ]
 
 
-def test_a_fault_that_stays_is_an_error_and_sets_the_node_aside(run):
+def test_a_fault_that_stays_is_an_error_and_sets_the_node_aside(run, local):
     outcomes = run.execute(job("work", FAULT))
 
     assert outcomes["work"].state == "error"
     assert outcomes["work"].reason == "one: the cable is loose (tried 3 times)"
     assert run.store.nodes.get("one").trouble.startswith("set aside: 3 faults in a row")
 
-    later = Run(
-        {
-            "one": {
-                "workdir": run.inventory["one"].workdir,
-                "slots": 2,
-                "locks": run.inventory["one"].locks,
-            }
-        }
-    )
+    later = Run(local("one"))
     assert later.execute(job("work", "true"))["work"].state == "passed"
     assert later.store.nodes.events("one")[0].event == "back: a probe passed"
 
