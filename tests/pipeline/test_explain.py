@@ -1,0 +1,72 @@
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from farm.pipeline.explain import TAIL_BYTES, explain, explain_text
+from tests.rigs.fixtures import require
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "subject"),
+    [
+        ("echo '#include <lapacke9.h>' | gcc -xc - -c", "missing-header", "lapacke9.h"),
+        ("echo 'int main(){}' | gcc -xc - -lnccl9", "missing-build-library", "-lnccl9"),
+        ("echo text | cat >/dev/full", "disk-full", "full"),
+        ("ulimit -v 20000; x=$(head -c 99M /dev/zero | tr '\\0' x)", "out-of-memory", "memory"),
+        ("no-such-tool --version", "missing-program", "no-such-tool"),
+        (
+            "mkdir lib; echo 'project(a NONE)\nadd_subdirectory(lib)' >CMakeLists.txt; cmake .",
+            "missing-submodule",
+            "submodule",
+        ),
+    ],
+)
+def test_what_real_tools_print(tmp_path, command, name, subject):
+    require("gcc", "cmake")
+    log = tmp_path / "log"
+    with log.open("w") as file:
+        subprocess.run(["bash", "-c", command], cwd=tmp_path, stdout=file, stderr=file)
+    known = explain(log)
+    assert known.name == name
+    assert subject in known.cause
+    assert known.line in log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("error: no kernel image is available for execution on the device", "no-kernel-image"),
+        ("nvrtc: error: failed to open libnvrtc-builtins.so.13.0.", "nvrtc-builtins"),
+        ("./app: /lib/libc.so.6: version `GLIBC_2.34' not found (required by ./app)", "glibc"),
+        ("\x1b[31mCUDA error: out of memory\x1b[0m", "gpu-out-of-memory"),
+        ("a.so: cannot open shared object file\nwrite: No space left on device", "disk-full"),
+    ],
+)
+def test_what_a_launch_prints(text, name):
+    assert explain_text(text, at_launch=True).name == name
+
+
+def test_ordinary_lines_explain_nothing(tmp_path):
+    lines = [
+        "-- Looking for sgemm_ - not found",
+        "Submodule 'ggml' registered",
+        "error: expected ;",
+    ]
+    assert explain_text("\n".join(lines)) is None
+    assert explain(tmp_path / "no-log") is None
+
+
+def test_only_the_end_of_a_log_is_read(tmp_path):
+    log = tmp_path / "log"
+    with log.open("wb") as file:
+        file.write(b"No space left on device\n")
+        file.seek(4096 * TAIL_BYTES)
+        file.write(b"\xff\nIllegal instruction\n")
+    assert explain(log).name == "illegal-instruction"
+
+
+@given(st.text(), st.text())
+def test_a_known_line_is_found_among_any_others(before, after):
+    assert explain_text(f"{before}\nNo space left on device\n{after}").name == "disk-full"
