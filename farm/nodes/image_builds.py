@@ -54,7 +54,7 @@ def build(client: docker.APIClient, image: Image, blobs: BlobStore, tag: str, lo
 def add_setup(client: docker.APIClient, base: str, setup: str, tag: str, log: Log) -> None:
     log("running `setup`, to be kept as a layer")
     command = json.dumps(["bash", "-e", "-o", "pipefail", "-c", setup])
-    dockerfile = f"FROM {base}\nUSER root\nRUN {command}\n"
+    dockerfile = f"FROM {base}\nUSER 0:0\nRUN {command}\n"
     if said := _build(client, log, fileobj=io.BytesIO(dockerfile.encode()), tag=tag):
         if status := re.search(r"non-zero code: (\d+)$", said):
             said = f"it ended with status {status[1]}"

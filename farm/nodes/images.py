@@ -1,6 +1,7 @@
 """A node's images and containers."""
 
 import hashlib
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Collection
@@ -110,7 +111,10 @@ def _fetch(client: docker.APIClient, reference: str, log: Log) -> None:
         image_builds.pull(client, reference, log)
         return
     # A tag may have moved. An image made on the node must not be looked for in a registry.
-    if details.get("RepoDigests") and "sha256:" not in reference:
+    # The containerd store (which has descriptors) gives those a digest too, so the name must tell.
+    names_registry = re.match(r"[^/]*[.:][^/]*/", reference)
+    pulled = details.get("RepoDigests") and (names_registry or "Descriptor" not in details)
+    if pulled and "sha256:" not in reference:
         try:
             image_builds.pull(client, reference, log)
         except FarmError as error:

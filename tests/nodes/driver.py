@@ -1,7 +1,10 @@
 """Plays the engine's part against one `Host`."""
 
 import itertools
+import os
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -16,6 +19,20 @@ from tests.rigs.sandbox import wait_until
 
 _numbers = itertools.count()
 ONE_OF_MANY = Claim(of_slots=8)
+
+
+def command_lines():
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            yield (process / "cmdline").read_bytes()
+
+
+def sleepers(tag):
+    return [line for line in command_lines() if line == f"sleep\0{tag}\0".encode()]
+
+
+def unique_time():
+    return f"600.{int.from_bytes(os.urandom(4))}"
 
 
 @dataclass
@@ -35,7 +52,6 @@ class Driver:
         self.environment = environment or Bare()
         self.blobs = BlobStore(home / "blobs")
         self.lines = []
-        self.attempts = []
         self.host = self._open()
 
     def _open(self):
@@ -49,12 +65,19 @@ class Driver:
     def prepare(self):
         return self.host.prepare(self.environment, self.lines.append)
 
+    @property
+    def root(self):
+        """Farm's folder on the node."""
+        return next(Path(self.keys.get("workdir", self.home / "node")).glob("farm-*"))
+
+    def folder(self, attempt):
+        return next((self.root / "jobs").glob(f"{attempt}.*"))
+
     def tree(self, **files):
         return Tree.of(self.blobs.add_bytes(data, name) for name, data in files.items())
 
     def offer(self, attempt, script, claim=ONE_OF_MANY, values=None, **fields):
         request = Request(command=("bash", "-ec", script), **fields)
-        self.attempts.append(attempt)
         return self.host.start(attempt, request, self.prepare(), claim, values or {})
 
     def start(self, script, **options):

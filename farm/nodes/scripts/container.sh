@@ -12,6 +12,7 @@ farm_mount() {
 # show them. It writes the status down itself: without that file, it was the engine that ended.
 # shellcheck disable=SC2016
 farm_container_entry='
+    exec 2>&1
     eval "$(cat)"
     trap "exit 143" TERM
     set -m
@@ -52,7 +53,7 @@ farm_choose_container_options() {
 
 farm_exec_in_container() {
     exec docker run --interactive "${farm_docker_options[@]}" "$farm_image" \
-        -c "$farm_container_entry" farm "${farm_command[@]}" \
+        -c "$farm_container_entry" farm "${farm_command[@]}" 2>"$farm_dir/trouble" \
         < <(printf '%s\n' "$farm_exports" "$farm_secrets")
 }
 
@@ -69,7 +70,8 @@ farm_judge_container() {
     if [ "$farm_said" = true ]; then
         farm_ended_by=memory
     elif [ ! -s "$farm_dir/state/status" ] || [ "$farm_said" != false ]; then
-        farm_fault="Docker did not run the container to its end: $(tail -n 2 "$farm_dir/log")"
+        farm_fault=$(grep -Ev '^WARNING|--help' "$farm_dir/trouble" | tail -n 2)
+        farm_fault="Docker did not run the container to its end${farm_fault:+: }$farm_fault"
     fi
 }
 

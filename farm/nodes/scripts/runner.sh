@@ -5,6 +5,8 @@
 #   began           created by the one runner that goes ahead
 #   secrets         deleted as soon as the runner has read it
 #   log, out/       what the command printed, and what it left in $FARM_WORK/out
+#   trouble         what setting up, or the Docker client, had to say
+#   fault           $FARM_FAULT: a line here makes the ending the farm's fault
 #   exit            "STATUS ENDED_BY FAULT\n"; blank until then, so that a full disk has room for it
 
 farm_work='' farm_secrets='' farm_status=0 farm_ended_by='' farm_fault='' farm_stopped=''
@@ -160,6 +162,8 @@ farm_run() {
     fi
     [ -z "$farm_workspace" ] || [ -z "$farm_work" ] || farm_delete "$farm_work"
     farm_release_all
+    # As when a node shuts down, or Slurm preempts the job.
+    [ -z "$farm_stopped" ] || [ -n "$farm_ended_by$farm_fault" ] || farm_fault="it was stopped by a signal"
     farm_fault=${farm_fault//$'\n'/ }
     echo "$farm_status ${farm_ended_by:--} ${farm_fault:0:400}" 1<>"$farm_dir/exit"
     for pipe in incoming/listener-*".${farm_dir##*.}"; do
@@ -180,6 +184,8 @@ farm_visit() {
             farm_release_all
             farm_inherit="$farm_inherit TERM"
             farm_enter
+            # An environment may have a way of its own to open a shell.
+            [ ! -e shell.sh ] || exec bash shell.sh
             exec bash --norc
         )
     fi
