@@ -1,5 +1,7 @@
 """Each kind of room, proved from inside, and what happens on a node that can make none."""
 
+from pathlib import Path
+
 import pytest
 from msgspec.structs import replace
 
@@ -27,11 +29,11 @@ def break_program(folder, name, script):
 def test_every_kind_of_room_isolates(project, start_node, docker_engine):
     plain, denied = start_node("plain"), start_node("denied", docker=docker_engine)
     break_program(denied.bin, "bwrap", "echo 'bwrap: No permissions to create namespace'; exit 1")
-    write_isolation_test(project, f'[hosts]\nnodes = ["here", "denied"]\nimages = ["{CLEAN}"]')
+    write_isolation_test(
+        project, f'[hosts]\nnodes = ["here", "plain", "denied"]\nimages = ["{CLEAN}"]'
+    )
     others = plain.inventory(roles=["smoke"]) + denied.inventory(roles=["smoke"])
     project.write("inventory/nodes.toml", "[node.here]\n" + others)
-    recipe = project.folder / "farm.toml"
-    recipe.write_text(recipe.read_text().replace('"here"', '"here", "plain"'))
     ran = project.build(env={"INHERITED": "yes"})
     jobs = smoke_jobs(ran)
 
@@ -44,6 +46,7 @@ def test_every_kind_of_room_isolates(project, start_node, docker_engine):
         "inside on denied": "container",
         f"inside on {CLEAN}": "container",
     }
+    assert "isolated by bubblewrap-dropped\n" in Path(jobs["inside on here"]["log"]).read_text()
     assert jobs[f"inside on {CLEAN}"]["smoke"]["glibc"].startswith("2.")
 
 

@@ -13,7 +13,7 @@ ALL_PASS = dict.fromkeys(("absolute", "relative", "path", "symlink"), "passed")
 
 
 def write_release(project, build, tests, *, target=NATIVE, more="", package=None):
-    """`build` fills the folder `release`, which is packed. `tests` gives each test's keys by name."""
+    """`build` fills the folder `release`, which is packed. `tests` gives the keys of each test."""
     shutil.copytree(Path(__file__).with_name("launched"), project.folder, dirs_exist_ok=True)
     commands = "mkdir -p release/bin release/share\n" + textwrap.dedent(build)
     package = package or '[[package]]\nname = "app"\nfiles = { "." = "release" }'

@@ -33,9 +33,11 @@ enter_bubblewrap() {
     --unshare-pid --unshare-ipc --unshare-uts --hostname room --die-with-parent
     --ro-bind "$root/usr" /usr --ro-bind "$root/etc" /etc
     --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib /lib64
-    --proc /proc --dev /dev
+    --proc /proc --dev /dev --dir "$top"
     --bind "$(fresh_folder tmp)" /tmp --bind "$(fresh_folder shm)" /dev/shm
   )
+  # Folders that bubblewrap makes by itself are closed to the plain user.
+  [ -z "$emulator" ] || options+=(--dir /twin --dir "/twin$top")
   for ((index = 0; index < ${#mounts[@]}; index += 2)); do
     options+=(--ro-bind "${mounts[index]}" "${mounts[index + 1]}")
   done

@@ -45,7 +45,8 @@ loader_of() {
 
 # The libraries that the given programs load, one path a line.
 needed_by() {
-  { ldd "$@" 2>/dev/null || true; } | sed -n 's|^.* => \(/.*\) (0x[0-9a-f]*)$|\1|p' | sort -u
+  { ldd "$@" 2>/dev/null || true; } | sed -n 's|^.* => \(/.*\) (0x[0-9a-f]*)$|\1|p' |
+    awk -F / '!seen[$NF]++'
 }
 
 find_native_folders() {
@@ -100,10 +101,11 @@ add_allowed_libraries() {
 
 # A library that is already there stays: the system's own wins over one that came along.
 add_libraries() {
-  local file
+  local file files=()
   while IFS= read -r file; do
-    [ -e "$root$library_place/${file##*/}" ] || cp -L "$file" "$root$1/"
+    [ -e "$root$library_place/${file##*/}" ] || files+=("$file")
   done
+  [ ${#files[@]} = 0 ] || cp -L "${files[@]}" "$root$1/"
 }
 
 # Large files are mounted, not copied.
@@ -168,7 +170,7 @@ add_declared_libraries() {
 
 # The interpreter and its standard library, without the packages installed beside them.
 add_python() {
-  local program library version
+  local program library version module loaded=()
   { read -r program && read -r library && read -r version; } < <(
     "$FARM_ROOM_PYTHON" -I -c 'import os, sys
 print(os.path.realpath(sys._base_executable), os.path.dirname(os.__file__), sep="\n")
@@ -180,5 +182,9 @@ print("%d.%d" % sys.version_info[:2])'
   mkdir "$root/usr/lib/python$version" "$state/empty"
   mounts+=("$library" "/usr/lib/python$version")
   [ ! -d "$library/site-packages" ] || mounts+=("$state/empty" "/usr/lib/python$version/site-packages")
-  needed_by "$program" "$library"/lib-dynload/*.so | add_libraries /usr/lib
+  # The wheel could load whatever these bring along, so the ones that bring the most stay out.
+  for module in "$library"/lib-dynload/*.so; do
+    [[ ${module##*/} =~ tkinter|curses|dbm|^nis ]] || loaded+=("$module")
+  done
+  needed_by "$program" ${loaded[@]+"${loaded[@]}"} | add_libraries /usr/lib
 }
