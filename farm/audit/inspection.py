@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from farm.binary.image import Image
 from farm.jobs.outcome import Finding
 
 if TYPE_CHECKING:
@@ -16,15 +17,9 @@ if TYPE_CHECKING:
 Support = Literal["native", "jit", "some", "none"]
 
 
-class ImageFacts(Struct, frozen=True):
-    kind: str  # "sass", "ptx", "lto" or "other"
-    arch: str
-    bytes: int = 0
-
-
 class FatbinInfo(Struct, frozen=True, kw_only=True):
     relocatable: bool = False
-    images: tuple[ImageFacts, ...] = ()
+    images: tuple[Image, ...] = ()
     has_kernels: bool = True
     kernels: tuple[str, ...] = ()  # the first few
 

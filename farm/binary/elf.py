@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import starmap
 
 from msgspec import Struct
 
@@ -33,6 +34,15 @@ class Section(Struct, frozen=True):
     offset: int
     size: int
     link: int
+
+
+class Symbol(Struct, frozen=True, gc=False):
+    name: int
+    info: int
+    other: int
+    section: int  # 0: it is defined elsewhere
+    address: int
+    size: int
 
 
 class Elf:
@@ -71,20 +81,20 @@ class Elf:
                 return address - segment.address + segment.offset
         raise Damaged(f"the address {address:#x} lies in no ELF segment")
 
-    def symbols(self, kind: int) -> tuple[bytes, Iterator[tuple[int, int, int, int, int]]]:
-        """The names, and each symbol's name offset, info, other, section index and size."""
+    def symbols(self, kind: int) -> tuple[bytes, Iterator[Symbol]]:
+        """The string table, and the symbols whose names point into it."""
         table = next((section for section in self.sections if section.type == kind), None)
         if table is None:
             return b"", iter(())
         if table.link >= len(self.sections):
             raise Damaged("an ELF symbol table has no string table")
         strings = self.content(self.sections[table.link])
-        layout = self.order + ("IBBH8xQ" if self.wide else "I4xIBBH")
+        layout = self.order + ("IBBHQQ" if self.wide else "IIIBBH")
         count = table.size // struct.calcsize(layout)
         rows = self.span.table(layout, table.offset, count, "a symbol table")
         if not self.wide:
-            rows = ((name, info, other, index, size) for name, size, info, other, index in rows)
-        return strings.read(0, strings.size), rows
+            rows = ((row[0], *row[3:], *row[1:3]) for row in rows)
+        return strings.read(0, strings.size), starmap(Symbol, rows)
 
     def _read_segments(self, offset: int, count: int) -> tuple[Segment, ...]:
         if not count:
@@ -110,7 +120,4 @@ class Elf:
             raise Damaged(f"{what} has no names")
         names = self.span.read(rows[names_index][4], rows[names_index][5], what)
         # Long names are those of single functions, which nothing here looks up.
-        return tuple(
-            Section(text_at(names[row[0] : row[0] + 64] + b"\0", 0), row[1], *row[3:7])
-            for row in rows
-        )
+        return tuple(Section(text_at(names, row[0], 64), row[1], *row[3:7]) for row in rows)

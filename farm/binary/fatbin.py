@@ -21,7 +21,6 @@ _KINDS: dict[int, Kind] = {1: "ptx", 2: "sass", 8: "lto"}
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 _LZ4, _ZSTD = 0x2000, 0x8000
 _MOST_IMAGES = 65536
-_NAMES_KEPT = 3
 # Kernels of the device runtime, which nvcc links in with an arch list of its own.
 _DEVICE_RUNTIME = ("memcpy_3d_device", "memset_3d_device")
 
@@ -35,7 +34,7 @@ class Fatbin(Struct, frozen=True, kw_only=True):
     offset: int = 0
     bytes: int = 0
     cuda: str = ""  # the toolkit that made it, where that can be told
-    kernels: tuple[str, ...] = ()  # the mangled names of its first few
+    kernels: tuple[str, ...] = ()  # mangled names, from one of its images
     device_linked: bool = False  # made by linking the relocatable fatbins of its file
     device_runtime: bool = False  # NVIDIA's cudadevrt
 
@@ -76,7 +75,7 @@ def lone_image(image: Image, contents: Contents) -> Fatbin:
         has_kernels=bool(contents.kernels),
         bytes=image.bytes,
         cuda=contents.cuda,
-        kernels=tuple(contents.kernels)[:_NAMES_KEPT],
+        kernels=tuple(contents.kernels),
     )
 
 
@@ -98,7 +97,7 @@ def _read_fatbin(area: Span, offset: int, relocatable: bool) -> Fatbin:
         raise Damaged(f"{what} has a damaged header")
     whole = area.part(offset, _HEADER_SIZE + size, what)
     payloads = list(_payloads(whole))
-    contents = _sample(payloads)
+    contents = _sample(payloads, relocatable)
     kernels = tuple(contents.kernels) if contents else ()
     return Fatbin(
         images=tuple(payload.image for payload in payloads),
@@ -107,7 +106,7 @@ def _read_fatbin(area: Span, offset: int, relocatable: bool) -> Fatbin:
         offset=whole.start,
         bytes=whole.size,
         cuda=contents.cuda if contents else "",
-        kernels=kernels[:_NAMES_KEPT],
+        kernels=kernels,
         device_runtime=bool(kernels) and all(_is_device_runtime(name) for name in kernels),
     )
 
@@ -116,13 +115,14 @@ def _is_device_runtime(kernel: str) -> bool:
     return any(name in kernel for name in _DEVICE_RUNTIME)
 
 
-def _sample(payloads: list[Payload]) -> Contents | None:
+def _sample(payloads: list[Payload], relocatable: bool) -> Contents | None:
     """The cheapest image that has kernels; one with none; or None if it cannot be told."""
     readable = [payload for payload in payloads if payload.readable]
     contents = None
     for payload in sorted(readable, key=lambda p: (p.image.kind != "sass", p.unpacked_size)):
         contents = payload.contents()
-        if contents.kernels:
+        # Relocatable code often holds only device functions, and large ones.
+        if contents.kernels or relocatable:
             return contents
     unread = any(not p.readable and p.image.kind in ("sass", "ptx") for p in payloads)
     return None if unread else contents

@@ -18,7 +18,7 @@ _PTX_ENTRY = re.compile(rb"\.entry\s+([\w$%]+)")
 _PTX_HEAD = re.compile(rb"^\s*\.version\s+(\d{1,2}\.\d)\s+\.target\s+sm_(\d{2,3}[af]?)\b", re.M)
 
 
-class Image(Struct, frozen=True, omit_defaults=True):
+class Image(Struct, frozen=True, omit_defaults=True, gc=False):
     kind: Kind  # "other": a kind that is newer than this reader
     arch: str  # "80", "90a", "120f"
     bytes: int = 0  # as stored
@@ -38,9 +38,9 @@ class Contents(Struct, frozen=True):
 def cubin_contents(cubin: elf.Elf) -> Contents:
     names, symbols = cubin.symbols(elf.SHT_SYMTAB)
     kernels = {
-        text_at(names, name, len(names)): size
-        for name, info, other, section, size in symbols
-        if other & _STO_CUDA_ENTRY and info & 0xF == _STT_FUNC and section
+        text_at(names, symbol.name): symbol.size
+        for symbol in symbols
+        if symbol.other & _STO_CUDA_ENTRY and symbol.info & 0xF == _STT_FUNC and symbol.section
     }
     if cubin.abi_version < _FIRST_ABI_WITH_NOTES:
         known = 70 <= cubin.version < 200  # the field holds the toolkit's version, as 124

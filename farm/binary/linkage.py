@@ -121,14 +121,11 @@ def _symbols(
     names, symbols = file.symbols(elf.SHT_DYNSYM)
     imports, exports = [], array("q")
     version_table = file.offset_of(tags[_DT_VERSYM]) if _DT_VERSYM in tags else 0
-    for number, (name, info, _, section, _) in enumerate(symbols):
-        if section:
-            exports.append(hash(text_at(names, name)))
-        elif name and info >> 4 == _STB_GLOBAL:
-            index = 0
-            if version_table:
-                (index,) = file.span.unpack(
-                    file.layout("H"), version_table + 2 * number, "a version"
-                )
-            imports.append((text_at(names, name), libraries.get(index & 0x7FFF, "")))
+    for number, symbol in enumerate(symbols):
+        if symbol.section:
+            exports.append(hash(text_at(names, symbol.name)))
+        elif symbol.name and symbol.info >> 4 == _STB_GLOBAL:
+            at = version_table + 2 * number
+            index = file.span.unpack(file.layout("H"), at, "a version")[0] if version_table else 0
+            imports.append((text_at(names, symbol.name), libraries.get(index & 0x7FFF, "")))
     return tuple(imports), exports

@@ -57,6 +57,8 @@ def mentions(file: Span, binary: Binary, words: Iterable[str]) -> dict[str, str]
     """Which words occur outside the GPU code, each with the text that it first begins."""
     sought = {word: word.encode() for word in words}
     found = {}
+    if not sought:
+        return {}
     for part in around(file, [] if binary.format in ("cubin", "ptx") else list(binary.fatbins)):
         for start, window in part.windows(overlap=max(map(len, sought.values()), default=0)):
             for word, pattern in list(sought.items()):

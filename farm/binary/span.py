@@ -96,9 +96,9 @@ def open_span(path: Path) -> Iterator[Span]:
         os.close(descriptor)
 
 
-def text_at(strings: bytes, offset: int, longest: int = 1 << 16) -> str:
-    """The C string at `offset` of a string table."""
-    end = strings.find(b"\0", offset, offset + longest) if offset < len(strings) else -1
-    if end < 0:
+def text_at(strings: bytes, offset: int, longest: int = 4096) -> str:
+    """The C string at `offset` of a string table, cut at `longest` bytes."""
+    if offset >= len(strings):
         raise Damaged("a name lies outside its string table")
-    return strings[offset:end].decode(errors="replace")
+    end = strings.find(b"\0", offset, offset + longest)
+    return strings[offset : end if end >= 0 else offset + longest].decode(errors="replace")

@@ -1,7 +1,84 @@
 """The recipe's `[audit]` table."""
 
-from farm.config.values import Table
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from farm.config.values import Archs, BadValue, Size, Table
+from farm.jobs.outcome import Severity
+
+RuleName = Literal[
+    "arch-missing",
+    "no-gpu-code",
+    "driver-too-new",
+    "jetson-sbsa",
+    "library-missing",
+    "library-unreachable",
+    "symbol-unresolved",
+    "runpath-unsafe",
+    "driver-bundled",
+    "driver-needed-to-start",
+    "glibc-too-new",
+    "libstdcxx-too-new",
+    "cpu-level",
+    "page-alignment",
+    "executable-stack",
+    "damaged-file",
+    "link-dangling",
+    "link-flattened",
+    "not-executable",
+    "too-large",
+    "licence-missing",
+    "builder-path",
+    "wrong-cpu",
+    "wrong-cuda",
+    "wrong-version",
+    "wheel-tag",
+    "arch-lost",
+    "floor-raised",
+    "library-added",
+    "file-gone",
+    "size-grown",
+]
+Demand = Annotated[
+    Literal["each", "any", "none"],
+    Meta(description="Which fatbins must hold each arch: each one, at least one, or none."),
+]
+Glob = Annotated[str, Meta(min_length=1, description="A file, folder or glob in the archive.")]
+Driver = Annotated[
+    str,
+    Meta(pattern=r"^([0-9]{3}(\.[0-9]+)*)?\Z", extra={"fix": 'write it like "535"'}),
+]
+
+
+class ArchScope(Table, frozen=True, kw_only=True):
+    """Files, or only some of their kernels, with an arch policy of their own."""
+
+    path: Glob = "*"
+    kernels: str = ""  # a glob of kernel names; it picks each fatbin that holds one
+    archs: Archs = ""
+    fatbins: Demand | None = None
+
+    def __post_init__(self) -> None:
+        if self.path == "*" and not self.kernels:
+            raise ValueError("a scope needs `path` or `kernels`")
+
+
+class Waiver(Table, frozen=True, kw_only=True):
+    rule: RuleName
+    path: Glob = "*"
+    reason: str
+
+    def __post_init__(self) -> None:
+        if not self.reason.strip():
+            raise BadValue("reason", "a waiver needs a reason", fix="say why; the report shows it")
 
 
 class Audit(Table, frozen=True, kw_only=True):
-    pass
+    fatbins: Demand = "each"
+    driver: Driver = ""  # the oldest that is promised
+    libraries: tuple[str, ...] = ()  # that the user is told to supply; globs are allowed
+    max_size: Size = "2G"
+    severity: dict[RuleName, Severity] = {}
+    scope: tuple[ArchScope, ...] = ()
+    waive: tuple[Waiver, ...] = ()

@@ -1,0 +1,127 @@
+"""Apply every rule to a release, and sum up what is known of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from farm.audit.archs import sorted_names
+from farm.audit.inspection import ArchSize, FatbinInfo, FileFacts, Inspection, KernelSize
+from farm.audit.kernels import modules_of
+from farm.audit.policy import Policy, path_matches
+from farm.audit.release import Release
+from farm.audit.rules import gpu, host, layout, loader, naming, symbols
+from farm.audit.rules.changes import check_changes
+from farm.audit.runs_on import runs_on_and_scopes
+from farm.binary.names import plain_name
+from farm.jobs.outcome import Finding
+
+CHECKS = (
+    layout.check_files,
+    gpu.check_archs,
+    gpu.check_driver,
+    gpu.check_jetson,
+    naming.check_cpu,
+    naming.check_cuda,
+    naming.check_version,
+    loader.check_libraries,
+    loader.check_runpaths,
+    loader.check_bundled_driver,
+    symbols.check_symbols,
+    host.check_glibc,
+    host.check_wheel_tag,
+    host.check_cpu_level,
+    host.check_segments,
+    layout.check_size,
+    layout.check_licences,
+    layout.check_builder_paths,
+)
+_WORST_FIRST = ("error", "warning", "note")
+
+
+def judge(release: Release, policy: Policy) -> Inspection:
+    modules = modules_of(release, policy)
+    runs_on, scopes = runs_on_and_scopes(release, modules, policy)
+    inspection = Inspection(
+        name=release.name,
+        bytes=release.size,
+        runs_on=runs_on,
+        scopes=scopes,
+        has_gpu_code=any(not (module.is_nvidia and policy.target) for module in modules),
+        uses_nvrtc=gpu.uses_nvrtc(release, policy),
+        sizes=_arch_sizes(release),
+        kernels=_kernel_sizes(release),
+        files=_files(release),
+        top_folder=release.top_folder,
+        members=tuple(release.inside_top(item.path) for item in release.installed),
+        compared_with=policy.previous.name if policy.previous else "",
+    )
+    findings = [finding for check in CHECKS for finding in check(release, policy)]
+    if policy.previous:
+        findings += check_changes(policy.previous, inspection)
+    return replace(inspection, findings=_weighed(findings, release, policy))
+
+
+def _weighed(findings: Iterable[Finding], release: Release, policy: Policy) -> tuple[Finding, ...]:
+    severities = {str(rule): severity for rule, severity in policy.audit.severity.items()}
+    weighed = []
+    for finding in dict.fromkeys(findings):
+        reasons = [
+            waiver.reason
+            for waiver in policy.audit.waive
+            if waiver.rule == finding.rule
+            and path_matches(waiver.path, finding.path, release.top_folder)
+        ]
+        if reasons:
+            weighed.append(replace(finding, severity="note", waived=reasons[0]))
+        else:
+            weighed.append(
+                replace(finding, severity=severities.get(finding.rule, finding.severity))
+            )
+    return tuple(sorted(weighed, key=lambda finding: _WORST_FIRST.index(finding.severity)))
+
+
+def _files(release: Release) -> tuple[FileFacts, ...]:
+    return tuple(
+        FileFacts(
+            path=item.path,
+            format=item.binary.format,
+            bytes=item.size,
+            cpu=item.binary.cpu,
+            nvidia=item.is_nvidia,
+            needs=item.linkage.needed if item.linkage else (),
+            fatbins=tuple(
+                FatbinInfo(
+                    relocatable=fatbin.relocatable,
+                    images=fatbin.images,
+                    has_kernels=fatbin.has_kernels,
+                    kernels=fatbin.kernels,
+                )
+                for fatbin in item.binary.fatbins
+            ),
+        )
+        for item in release.items.values()
+        if item.binary and (item.binary.cpu or item.binary.fatbins)
+    )
+
+
+def _arch_sizes(release: Release) -> tuple[ArchSize, ...]:
+    sizes: Counter[str] = Counter()
+    for item in release.items.values():
+        for fatbin in item.binary.fatbins if item.binary else ():
+            for image in fatbin.images if fatbin.has_kernels or fatbin.relocatable else ():
+                sizes[image.name] += image.bytes
+    return tuple(ArchSize(name, sizes[name]) for name in sorted_names(sizes))
+
+
+def _kernel_sizes(release: Release) -> tuple[KernelSize, ...]:
+    """The instances of one template count as one kernel."""
+    sizes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for item in release.items.values():
+        for (kernel, image), size in (item.kernel_sizes or {}).items():
+            sizes[item.path, plain_name(kernel)][image] += size
+    largest = sorted(sizes.items(), key=lambda pair: -pair[1].total())
+    return tuple(
+        KernelSize(path, kernel, {name: images[name] for name in sorted_names(images)})
+        for (path, kernel), images in largest
+    )

@@ -1,0 +1,51 @@
+"""What a release promises, and so what the rules hold it to."""
+
+import re
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+
+from farm.audit.inspection import Inspection
+from farm.config.audit import Audit
+from farm.cuda.archs import ArchList
+from farm.jobs.outcome import Severity
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    audit: Audit = Audit()
+    archs: tuple[ArchList, ...] = ()  # a fatbin must hold all of one of these
+    glibc: str = ""
+    cpu_level: str = ""
+    previous: Inspection | None = None
+    per_kernel: bool = False
+    no_gpu_code: Severity | None = "error"  # of a release with none, when archs are asked for
+
+    # Known only from a recipe.
+    target: str = ""
+    cpu: str = ""
+    version: str = ""
+    name: str = ""  # of an archive that is stored under its hash
+    has_kernel_sources: bool = False  # so NVRTC cannot be why it has no fatbins
+    has_nvrtc_sources: bool = False
+    toolkit_supplied: bool = False  # the user is told to install CUDA
+    requirements: tuple[str, ...] = ()  # installed beside a wheel
+    has_companions: bool = False  # other packages are unpacked into the same folder
+    builder_paths: tuple[str, ...] = ()
+    toolkit_from_wheels: bool = False
+
+
+def x86_level(promise: str) -> int:
+    """Gives 3 for "x86-64-v3", and 0 for what is no level of x86-64."""
+    found = re.fullmatch(r"(?:x86[-_]64|baseline)|(?:x86[-_]64[-_])?v([1-4])", promise.lower())
+    return int(found[1] or 1) if found else 0
+
+
+def path_matches(pattern: str, path: str, top_folder: str) -> bool:
+    """A pattern names a file or a folder above it, with or without the top folder."""
+    pattern = pattern.removeprefix("./").rstrip("/").replace("**/", "*")
+    return any(
+        spelling == pattern
+        or fnmatchcase(spelling, pattern)
+        or fnmatchcase(spelling, f"{pattern}/*")
+        for spelling in (path, path.removeprefix(f"{top_folder}/"))
+    )

@@ -1,0 +1,124 @@
+"""A release as the rules see it: the facts of each file, and no bytes."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+from farm.audit import libraries
+from farm.binary.linkage import Linkage
+from farm.binary.read import Binary
+from farm.binary.x86 import InstructionUse
+
+# Text that is looked for in binaries and scripts.
+NVRTC = "nvrtcCompileProgram"
+LIBRARY_PATH = "LD_LIBRARY_PATH"
+SERVER_ARM = "sbsa-linux"
+
+_MOST_LINKS = 40
+_NO_TOP_FOLDERS = ("bin", "lib", "lib64", "usr", "share", "include")
+
+
+class Item(Struct, frozen=True, kw_only=True):
+    """A file or a link."""
+
+    path: str
+    size: int = 0
+    executable: bool = False
+    link: str | None = None  # its target, as written
+    binary: Binary | None = None
+    text: str = ""  # the start of a script, or of a file that a rule reads
+    mentions: dict[str, str] = {}
+    instructions: InstructionUse | None = None
+    kernel_sizes: Counter[tuple[str, str]] | None = None
+    damage: str = ""
+    nested: bool = False  # in an archive inside the release, so not installed as it lies
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def linkage(self) -> Linkage | None:
+        return self.binary.linkage if self.binary else None
+
+    @property
+    def is_program(self) -> bool:
+        return bool(self.linkage and self.linkage.is_program and ".so" not in self.name)
+
+    @property
+    def is_nvidia(self) -> bool:
+        return libraries.is_nvidia(self.name)
+
+
+class Release(Struct, frozen=True, kw_only=True, dict=True):
+    name: str
+    kind: Literal["file", "folder", "archive", "wheel"]
+    size: int
+    items: dict[str, Item]  # by path
+
+    @cached_property
+    def installed(self) -> tuple[Item, ...]:
+        return tuple(item for item in self.items.values() if not item.nested)
+
+    @cached_property
+    def top_folder(self) -> str:
+        tops = {path.partition("/")[:2] for path in self.items}
+        if self.kind != "archive" or len(tops) != 1:
+            return ""
+        top, slash = tops.pop()
+        return top if slash and top not in _NO_TOP_FOLDERS else ""
+
+    @cached_property
+    def folders(self) -> frozenset[str]:
+        found = {""}
+        for path in self.items:
+            while (path := posixpath.dirname(path)) not in found:
+                found.add(path)
+        return frozenset(found)
+
+    @cached_property
+    def bundled(self) -> dict[str, Item]:
+        """Its ELF files, under each name that a loader could know them by."""
+        found = {}
+        for item in self.installed:
+            file = item if item.link is None else self.at(item.path)
+            if file and file.linkage:
+                found[item.name] = file
+        return {linkage.soname: item for item, linkage in self.linked() if linkage.soname} | found
+
+    def linked(self) -> Iterator[tuple[Item, Linkage]]:
+        """Its ELF programs and shared libraries."""
+        return ((item, item.linkage) for item in self.installed if item.linkage)
+
+    def inside_top(self, path: str) -> str:
+        return path.removeprefix(f"{self.top_folder}/")
+
+    def at(self, path: str) -> Item | None:
+        real = self.real_path(path)
+        return None if real is None else self.items.get(real)
+
+    def real_path(self, path: str) -> str | None:
+        """With each link followed. None if it loops or leads out of the release."""
+        done: list[str] = []
+        waiting = path.split("/")[::-1]
+        links = 0
+        while waiting:
+            part = waiting.pop()
+            if part == "..":
+                if not done:
+                    return None
+                done.pop()
+            elif part not in ("", "."):
+                item = self.items.get("/".join([*done, part]))
+                if item is None or item.link is None:
+                    done.append(part)
+                    continue
+                links += 1
+                if links > _MOST_LINKS or item.link.startswith("/"):
+                    return None
+                waiting += item.link.split("/")[::-1]
+        return "/".join(done)

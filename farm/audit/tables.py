@@ -1,0 +1,84 @@
+"""An inspection as rows of plain text, for the terminal and the report to draw."""
+
+from collections import Counter
+
+from farm.audit.archs import sorted_names
+from farm.audit.inspection import FatbinInfo, GpuSupport, Inspection, RunsOn
+
+SUPPORT_WORDS = {
+    "native": "native code",
+    "jit": "JIT from PTX",
+    "some": "only some kernels",
+    "none": "no",
+}
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if size < 1024:
+            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.2f} GiB"
+
+
+def gpu_rows(runs_on: RunsOn) -> list[tuple[str, str, str, str]]:
+    """Arch, generation, products, and whether it runs."""
+    return [(g.arch, g.generation, ", ".join(g.products), _answer(g)) for g in runs_on.gpus]
+
+
+def floor_rows(runs_on: RunsOn) -> list[tuple[str, str]]:
+    """A label and its value, for each thing that the host must have."""
+    driver = runs_on.driver or ""
+    if runs_on.jit_driver and runs_on.jit_driver != driver:
+        driver += f" ({runs_on.jit_driver} for JIT from PTX)"
+    versions = {"GLIBCXX": runs_on.glibcxx, "CXXABI": runs_on.cxxabi}
+    rows = {
+        "CPU": ", ".join(runs_on.cpus),
+        "Built with CUDA": runs_on.cuda,
+        "Oldest driver": driver.strip(),
+        "Oldest glibc": runs_on.glibc,
+        "Oldest libstdc++": ", ".join(f"{name}_{v}" for name, v in versions.items() if v),
+        "Distributions": ", ".join(runs_on.distributions),
+        "User must supply": ", ".join(runs_on.libraries),
+    }
+    return [(label, value) for label, value in rows.items() if value]
+
+
+def size_rows(inspection: Inspection) -> list[tuple[str, str, str]]:
+    """An image, its bytes, and its share of all GPU code."""
+    total = sum(size.bytes for size in inspection.sizes) or 1
+    return [(s.image, size_text(s.bytes), f"{s.bytes / total:.0%}") for s in inspection.sizes]
+
+
+def kernel_rows(inspection: Inspection) -> list[tuple[str, str, str, str]]:
+    """A kernel, its file, its bytes, and its bytes in each image."""
+    return [
+        (
+            kernel.kernel,
+            kernel.path,
+            size_text(sum(kernel.bytes.values())),
+            ", ".join(f"{image}: {size_text(size)}" for image, size in kernel.bytes.items()),
+        )
+        for kernel in inspection.kernels
+    ]
+
+
+def fatbin_rows(inspection: Inspection) -> list[tuple[str, str, str]]:
+    """A file, how many of its fatbins with kernels are alike, and their images."""
+    return [
+        (file.path, str(count), images)
+        for file in inspection.files
+        for images, count in Counter(_images(f) for f in file.fatbins if f.has_kernels).items()
+    ]
+
+
+def _images(fatbin: FatbinInfo) -> str:
+    names = sorted_names(image.name for image in fatbin.images)
+    return " ".join(names) + " (relocatable)" * fatbin.relocatable
+
+
+def _answer(gpu: GpuSupport) -> str:
+    answer = SUPPORT_WORDS[gpu.support]
+    if gpu.needs_cpu and gpu.support != "none":
+        return f"{answer}, but it needs a build for {gpu.needs_cpu}"
+    return f"{answer}; not {'; '.join(gpu.lacking)}" if gpu.lacking else answer

@@ -1,0 +1,128 @@
+"""`farm inspect`: where an archive, wheel or binary runs, read from its bytes."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from farm.audit import tables
+from farm.audit.inspection import Inspection, RunsOn, inspect_path
+from farm.audit.policy import Policy, x86_level
+from farm.cli.main import JSON_SCHEMA
+from farm.config.audit import ArchScope, Audit
+from farm.cuda.archs import parse_archs
+from farm.errors import UsageError
+
+_MOST_ROWS = 30
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--archs", default="", metavar="LIST", help="Demand these images of each fatbin.")
+@click.option("--any-fatbin", is_flag=True, help="Demand each image of at least one fatbin.")
+@click.option("--glibc", default="", metavar="V", help="The oldest glibc promised: 2.28.")
+@click.option("--cpu", default="", metavar="LEVEL", help="The oldest CPU promised: x86-64-v3.")
+@click.option("--driver", default="", metavar="V", help="The oldest driver promised: 535.")
+@click.option("--library", multiple=True, metavar="NAME", help="One that users must supply.")
+@click.option("--scope", multiple=True, metavar="GLOB", help="An alternative, judged apart.")
+@click.option("--against", type=click.Path(path_type=Path), metavar="OLD", help="The last release.")
+@click.option("--kernels", is_flag=True, help="Also give the bytes of each kernel.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+def command(
+    path: Path,
+    archs: str,
+    any_fatbin: bool,
+    glibc: str,
+    cpu: str,
+    driver: str,
+    library: tuple[str, ...],
+    scope: tuple[str, ...],
+    against: Path | None,
+    kernels: bool,
+    as_json: bool,
+) -> int:
+    """Say where an archive, wheel, folder, binary or fatbin runs, and audit it."""
+    _check_promises(glibc, cpu, driver, scope)
+    audit = Audit(
+        fatbins="any" if any_fatbin else "each",
+        driver=driver,
+        libraries=library,
+        scope=tuple(ArchScope(path=pattern) for pattern in scope),
+    )
+    policy = Policy(
+        audit=audit,
+        archs=tuple(filter(None, [parse_archs(archs)])),
+        glibc=glibc,
+        cpu_level=cpu,
+        per_kernel=kernels,
+        previous=inspect_path(against, Policy(audit=audit)) if against else None,
+    )
+    inspection = inspect_path(path, policy)
+    if as_json:
+        click.echo(msgspec.json.encode({"schema": JSON_SCHEMA, **msgspec.to_builtins(inspection)}))
+    else:
+        click.echo("\n".join(_lines(inspection)))
+    return 1 if inspection.errors else 0
+
+
+def _check_promises(glibc: str, cpu: str, driver: str, scopes: Sequence[str]) -> None:
+    if glibc and not re.fullmatch(r"2\.[0-9]+(\.[0-9]+)?", glibc):
+        raise UsageError(f"{glibc!r} is not a version of glibc", fix="write it like --glibc 2.28")
+    if driver and not re.fullmatch(r"[0-9]{3}(\.[0-9]+)*", driver):
+        raise UsageError(f"{driver!r} is not a driver version", fix="write it like --driver 535")
+    if cpu and not x86_level(cpu):
+        raise UsageError(
+            f"{cpu!r} is not a CPU level that can be read from a binary",
+            fix="give x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; `farm smoke` emulates Arm CPUs",
+        )
+    if any(scope in ("", "*") for scope in scopes):
+        raise UsageError("a scope is a part of the release", fix="write it like --scope lib/cuda12")
+
+
+def _lines(inspection: Inspection) -> Iterator[str]:
+    yield click.style(
+        _printable(f"{inspection.name} ({tables.size_text(inspection.bytes)})"), bold=True
+    )
+    if not inspection.runs_on.gpus:
+        why = "; it compiles kernels at run time, with NVRTC" if inspection.uses_nvrtc else ""
+        yield f"\nIt holds no GPU code{why}."
+    yield from _runs_on("Runs on", inspection.runs_on)
+    for scope in inspection.scopes:
+        yield from _runs_on(f"Runs on: {scope.name}", scope.runs_on)
+    yield from _table("Fatbins with kernels", tables.fatbin_rows(inspection))
+    yield from _table("Bytes by image", tables.size_rows(inspection))
+    yield from _table("Bytes by kernel, uncompressed", tables.kernel_rows(inspection))
+    yield ""
+    for finding in inspection.findings:
+        label = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
+        place = f"{finding.path}: " if finding.path else ""
+        yield f"{label}: " + _printable(f"{place}{finding.message} [{finding.rule}]")
+        yield f"  fix: {finding.fix}"
+    if not inspection.findings:
+        yield "No findings."
+
+
+def _runs_on(title: str, runs_on: RunsOn) -> Iterator[str]:
+    yield from _table(title, tables.gpu_rows(runs_on))
+    yield from _table("The host needs", tables.floor_rows(runs_on))
+
+
+def _table(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if not rows:
+        return
+    shown = [[_printable(cell) for cell in row] for row in rows[:_MOST_ROWS]]
+    widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
+    yield click.style(f"\n{_printable(title)}", bold=True)
+    for row in shown:
+        yield ("  " + "  ".join(map(str.ljust, row, widths))).rstrip()
+    if len(rows) > _MOST_ROWS:
+        yield f"  and {len(rows) - _MOST_ROWS} more, which --json lists"
+
+
+def _printable(text: str) -> str:
+    """A name from someone else's archive must not steer the terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text)
