@@ -14,7 +14,7 @@ from farm.config.written import Written, did_you_mean
 
 _CPU_LEVELS = {
     "x86_64": ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"),
-    "aarch64": ("armv8-a", "armv8.2-a", "armv9-a"),
+    "aarch64": ("armv8-a", "armv8.2-a", "armv8.4-a", "armv9-a"),
 }
 
 
@@ -44,7 +44,7 @@ def check_target(target: Target, written: Written) -> Target:
     for step, table in _steps(target, written):
         _check_step(step, table)
     _check_needs(target, written)
-    _check_checks(target, written)
+    _check_work(target, written)
     _check_packages(target, written)
     return replace(target, cpu=_cpu_level(target, written), glibc=_glibc(target, written))
 
@@ -124,12 +124,17 @@ def _check_needs(target: Target, written: Written) -> None:
         ) from None
 
 
-def _check_checks(target: Target, written: Written) -> None:
+def _check_work(target: Target, written: Written) -> None:
     for index, check in enumerate(target.check):
         if bool(check.run.strip()) == bool(check.nvrtc):
             raise written.at("check", index).error(
                 f"the check {check.name!r} must have either run or nvrtc",
                 "write one [[check]] for a command, and another for NVRTC sources",
+            )
+    for index, build in enumerate(target.build):
+        if not build.run.strip():
+            raise written.at("build", index, "run").error(
+                f"the build {build.name!r} runs nothing", "a package needs no [build]; remove it"
             )
     if target.kernels and not target.kernels.sources:
         raise written.at("kernels", "sources").error("[kernels] lists no sources")

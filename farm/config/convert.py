@@ -145,8 +145,8 @@ def _number(written: Written, kind: types.IntType | types.FloatType) -> float:
 def _text(written: Written) -> str:
     value = written.value
     if isinstance(value, bool | list | dict | datetime.datetime | datetime.time):
-        dotted = isinstance(value, dict) and len(value) == 1
-        fix = f'quote a key that holds a dot: "{written.key}.{next(iter(value))}"' if dotted else ""
+        inner = next(iter(value), "") if isinstance(value, dict) else ""
+        fix = f'put a key that holds a dot in quotes: "{written.key}.{inner}"' if inner else ""
         raise _wrong_kind(written, "a text in quotes", fix)
     if "\0" in str(value):
         raise written.error(f"{written.key} holds a NUL character")

@@ -42,9 +42,10 @@ def recipe_file() -> type[Table]:
 
 def _field(field: FieldInfo) -> tuple[str, Any, Any]:
     kind = _Matrix if field.name == "matrix" else field.type
-    default = msgspec.field(
-        default=field.default, default_factory=field.default_factory, name=field.encode_name
-    )
+    if field.default_factory is msgspec.NODEFAULT:
+        default = msgspec.field(default=field.default, name=field.encode_name)
+    else:
+        default = msgspec.field(default_factory=field.default_factory, name=field.encode_name)
     return field.name, kind, default
 
 

@@ -30,7 +30,8 @@ def line_of(text: str, path: KeyPath) -> int:
 
 class _Scanner:
     def __init__(self, text: str) -> None:
-        tokens, line = [], 1
+        tokens: list[tuple[str, int]] = []
+        line = 1
         for token in _TOKEN.findall(f"{text}\n"):
             if not token.startswith("#"):
                 tokens.append((token, line))

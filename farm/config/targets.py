@@ -10,6 +10,7 @@ from farm.config.layout import CUDA_SHORTHANDS, DEFAULTS
 from farm.config.matrix import Variant, check_exclusions, fill, variant_name, variants
 from farm.config.written import Written, did_you_mean
 
+MAX_VALUES = 100_000
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "macos-arm64", "macos-x86_64")
 _OTHER_WORDS = {
     "darwin": "macos",
@@ -35,15 +36,26 @@ def this_platform() -> str:
 
 def written_targets(recipe: Written) -> Iterator[WrittenTarget]:
     defaults = recipe.holding({key: item for key, item in recipe.value.items() if key in DEFAULTS})
-    matrices = {}
+    matrices, values = {}, 0
     for name, overrides in _tables(recipe).items():
         merged = _merge(defaults, _fold_cuda(overrides))
         keys = dict(merged.value)
         matrices[name] = keys.pop("matrix", merged.holding({}))
-        for variant in variants(name, matrices[name]):
+        mixes = variants(name, matrices[name])
+        values += _count(merged) * max(len(mixes), 1)
+        if values > MAX_VALUES:
+            raise overrides.error(
+                f"its targets together hold more than the limit of {MAX_VALUES:,} values"
+            )
+        for variant in mixes:
             table = fill(merged.holding(keys), variant)
             yield WrittenTarget(variant_name(name, variant), variant, table)
     check_exclusions(matrices)
+
+
+def _count(written: Written) -> int:
+    inner = written.value.values() if isinstance(written.value, dict) else written.value
+    return 1 + (sum(map(_count, inner)) if isinstance(written.value, dict | list) else 0)
 
 
 def _tables(recipe: Written) -> dict[str, Written]:

@@ -51,7 +51,9 @@ def collect_files(target: Target, build_name: str) -> dict[str, str]:
 
 
 def _call(wanted: Wanted, package: Package, target: Target) -> list[str]:
-    source = package.fill(wanted.files.source, target.name, "${FARM_VERSION}", "${FARM_COMMIT}")
+    source = package.fill(
+        wanted.files.source, target.name, "${FARM_VERSION}", "${FARM_SHORT_COMMIT}"
+    )
     is_library = wanted.bundled and "/" not in source
     return [
         "want",

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from farm.config.package import Package
 from farm.config.recipe import Recipe, Target
 from farm.jobs.job import Context, ControllerWork, Job
 from farm.jobs.outcome import Outcome
+from farm.jobs.tree import Tree
+from farm.pipeline.facts import PackageFacts
 from farm.pipeline.snapshot import Snapshot
 
 
@@ -31,10 +35,15 @@ class _Package(ControllerWork):
         self._package, self._builds = package, builds
 
     def run(self, context: Context) -> Outcome:
-        from farm.pipeline.package_archive import Packer  # too heavy for `farm plan`
+        # Too heavy for `farm plan` to import.
+        from farm.pipeline.package_archive import Packer
+        from farm.pipeline.smoke_standalone import standalone_script
 
         collected = {
             name: context.upstream[job].outputs.inside("packages")
             for name, job in self._builds.items()
         }
-        return Packer(self._snapshot, self._target.name, self._package, context).pack(collected)
+        snapshot, target = self._snapshot, self._target
+        outcome = Packer(snapshot, target.name, self._package, context).pack(collected)
+        script = standalone_script(snapshot, target, outcome.read(PackageFacts), context.blobs)
+        return replace(outcome, outputs=Tree.of([*outcome.outputs, script])) if script else outcome

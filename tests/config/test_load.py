@@ -144,6 +144,7 @@ X86 = "[target.linux-x86_64]\n"
         ("[build]\nrun = 'x'\nmemory = '6Q' #!", "not a size"),
         ("[build]\nrun = 'x'\ncache = 'maybe' #!", "true or false"),
         ("[build]\nrun = 'x'\nname = 'a b' #!", "not a valid name"),
+        ("[build]\nrun = '' #!", "runs nothing"),
         ("[cuda]\narchs = 'native' #!", "native"),
         ("[cuda]\ntoolkit = 'latest' #!", "not a CUDA version"),
         ("[env]\nA = 'x'\n'B C' = 'x' #!", "environment variable"),
@@ -199,9 +200,13 @@ def test_a_mistake_is_named_at_its_line(load, text, complaint):
         (b"a = " + b"[" * 100_000, "nest deeper"),
         (b"a." * 200_000 + b"a = 1", "nest deeper"),
         (b"a = {" + b"a." * 200_000 + b"a = 1}", "nest deeper"),
+        (
+            f"{HEAD}[matrix]\na = {[*range(999)]}\n[kernels]\nflags = {[*range(999)]}".encode(),
+            "limit of 100,000 values",
+        ),
         (b"a." * 30 + b"a = 1", "nest deeper"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_file_that_is_no_recipe_is_refused(load, data, complaint):
     with pytest.raises(ConfigError, match=complaint):

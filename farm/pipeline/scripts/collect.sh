@@ -10,6 +10,8 @@ set -o pipefail
 shopt -s nullglob dotglob
 IFS= # unquoted patterns are expanded, but never split
 umask 022
+FARM_SHORT_COMMIT=${FARM_COMMIT:-}
+export FARM_SHORT_COMMIT=${FARM_SHORT_COMMIT:0:12}
 
 # Sets $expanded to $1 with $NAME and ${NAME} replaced, and $unset to a name that has no value.
 expand() {

@@ -1,0 +1,1 @@
+"""What `farm init` makes of a project: one module for each build tool."""
