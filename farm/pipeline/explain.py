@@ -29,12 +29,16 @@ class _Known(Struct, frozen=True):
 
 def explain(log: Path) -> Explanation | None:
     """Of a build or a check. Only the end of the log is read."""
+    return explain_text(log_tail(log))
+
+
+def log_tail(log: Path) -> str:
     try:
         with log.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - TAIL_BYTES))
-            return explain_text(file.read(TAIL_BYTES).decode(errors="replace"))
+            return file.read(TAIL_BYTES).decode(errors="replace")
     except OSError:
-        return None
+        return ""
 
 
 def explain_text(text: str, *, at_launch: bool = False) -> Explanation | None:

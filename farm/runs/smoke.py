@@ -79,11 +79,12 @@ def _find_program(archive: Path, program: str) -> tuple[str, str]:
         if member.kind == "link":
             links.append(f"{member.path}/")
     tops = {path.split("/")[0] for path in targets}
-    top = f"{tops.pop()}/" if len(tops) == 1 else ""
-    path = next((path for path in (program, top + program) if path in targets), None)
+    top = f"{tops.pop()}/" if len(tops) == 1 and tops.isdisjoint(("bin", "lib", *targets)) else ""
+    if top + program not in targets:
+        program = program.removeprefix(top)
     # A wheel's programs appear only when it is installed, and a link may stand for a folder.
     linked = (top + program).startswith(tuple(links))
-    if path is None and archive.suffix != ".whl" and not linked:
+    if top + program not in targets and archive.suffix != ".whl" and not linked:
         names = [path.removeprefix(top) for path in targets]
         same = [name for name in names if posixpath.basename(name) == posixpath.basename(program)]
         close = same or get_close_matches(program, names[:5000], n=1)
@@ -93,7 +94,7 @@ def _find_program(archive: Path, program: str) -> tuple[str, str]:
             fix=f"did you mean {close[0]}?" if close else "give the program's path in the archive",
         )
     own = f"linux-{platform.machine().replace('arm64', 'aarch64')}"
-    target = targets.get(path or "") or next(filter(None, targets.values()), own)
+    target = targets.get(top + program) or next(filter(None, targets.values()), own)
     if target == "other":
         raise InputError("it is for a system that farm has no room for", where=str(archive))
     return program, target

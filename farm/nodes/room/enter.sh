@@ -8,9 +8,11 @@ hand_over() {
   local name
   for name in ${reads[@]+"${reads[@]}"}; do
     find "$(real "$name")" ! -type l \( ! -perm -o+r -o -perm -u+x ! -perm -o+x \) \
-      -exec chmod a+rX {} +
+      -exec chmod a+rX {} + || exit
   done
-  for name in ${writes[@]+"${writes[@]}"}; do chown -hR "$nobody:$nobody" "$(real "$name")"; done
+  for name in ${writes[@]+"${writes[@]}"}; do
+    chown -hR "$nobody:$nobody" "$(real "$name")" || exit
+  done
 }
 
 enter_bubblewrap() {
@@ -19,7 +21,7 @@ enter_bubblewrap() {
     *-dropped*)
       hand_over
       options=(--cap-drop ALL --cap-add CAP_SETUID --cap-add CAP_SETGID)
-      drop=(/usr/bin/setpriv --reuid "$nobody" --regid "$nobody" --clear-groups --inh-caps -all)
+      drop=(/usr/bin/setpriv --reuid "$nobody" --regid "$nobody" --clear-groups)
       ;;
     *) options=(--unshare-user --uid "$(room_user)" --gid "$(room_group)" --cap-drop ALL) ;;
   esac

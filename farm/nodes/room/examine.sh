@@ -28,12 +28,13 @@ user=$(id -u) || broken "its tools do not start"
 [ "$user" != 0 ] || broken "its user is root"
 ! cat "$outside" >/dev/null 2>&1 || broken "the node's files can be read from inside"
 ! touch "$FARM_TOP/room-read/proof" 2>/dev/null || broken "a read-only folder can be written"
-touch "$FARM_TOP/room-write/proof.$$" || broken "its home cannot be written"
+touch "$FARM_TOP/room-write/proof" || broken "its home cannot be written"
 ! grep -q '^CapEff:.*[1-9a-f]' /proc/self/status 2>/dev/null || broken "its user has privileges"
 for device in $devices; do
   # shellcheck disable=SC2015
   [ -r "$device" ] && [ -w "$device" ] || broken "its user cannot open $device"
 done
+[ -z "$devices" ] || [ -r "$(library libcuda.so.1)" ] || broken "its user cannot read libcuda"
 
 if libc=$(library libc.so.6); then
   grep -a 'GNU C Library.*version' "$libc" | sed -n 's/.* version \(2\.[0-9]*\).*/glibc=\1/p'

@@ -40,7 +40,7 @@ open_room() {
   local ways
   umask 022
   rm -rf "$state"
-  mkdir -p "$root" "$FARM_WORK/room-read" "$FARM_WORK/room-write"
+  mkdir -p "$root" "$FARM_WORK/room-read"
   case $FARM_ROOM_KIND in
     bubblewrap)
       # gVisor cannot always give bubblewrap its loopback device; `unshare` cuts the network too.
@@ -60,6 +60,7 @@ open_room() {
 
   cp "$here/examine.sh" "$FARM_WORK/room-read/"
   for way in $ways; do
+    rm -rf "$FARM_WORK/room-write" && mkdir "$FARM_WORK/room-write"
     declare -p mounts devices emulator way >"$state/settings"
     if (examine) >"$state/facts"; then
       say "isolated by $way"
