@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from farm.jobs.outcome import Verdict
 from farm.report.model import Artifact, FindingReport, JobReport, Unproven
 
-_WORST_FIRST: tuple[Verdict, ...] = ("failed", "error", "cancelled", "partial", "ready")
+VERDICTS: tuple[Verdict, ...] = ("failed", "error", "cancelled", "partial", "ready")  # worst first
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """Where nothing was judged, nothing passed."""
-    return min(verdicts, key=_WORST_FIRST.index, default="error")
+    return min(verdicts, key=VERDICTS.index, default="error")
 
 
 def judge(

@@ -1,0 +1,138 @@
+"""The routes that change something. Each needs the token."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.exceptions import HTTPException
+
+from farm.config.load import load_recipe
+from farm.errors import FarmError
+from farm.runs.again import reopen_run
+from farm.runs.inputs import load_inputs
+from farm.runs.options import BuildOptions
+from farm.store.home import Store
+from farm.store.lock import is_live
+from farm.store.nightlies import Nightlies
+from farm.store.nodes import NodeRecord
+from farm.store.summaries import Summaries
+from farm.web.detached import detach
+from farm.web.endpoint import API, Endpoint, OfRun, Site, Text, find_run
+from farm.web.fleet import NodeStatus, node_status
+
+
+class Start(Struct, frozen=True, forbid_unknown_fields=True):
+    project: Text
+    targets: Annotated[tuple[Text, ...], Meta(description="Names or globs; default: all.")] = ()
+    ref: Text = ""
+    no_cache: bool = False
+
+
+class Drain(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Text
+    reason: Text = ""
+
+
+class OfNode(Struct, frozen=True):
+    name: Text
+
+
+class Accepted(Struct, frozen=True):
+    run: int | None  # null if fetching the source takes so long that it has no number yet
+
+
+def project_folders(site: Site) -> dict[str, str]:
+    """The only recipes that can be started: a request never names a folder."""
+    store, summaries = site.store, Summaries(site.store.database)
+    known = {each.project: each.folder for each in Nightlies(store.database).all()}
+    for project in summaries.projects():
+        known[project] = store.runs.get(summaries.latest(project, 1)[0].run).folder
+    with suppress(FarmError):
+        known[load_recipe(site.folder).project.name] = str(site.folder)
+    return {name: known[name] for name in sorted(known) if Path(known[name], "farm.toml").exists()}
+
+
+def start_run(site: Site, asked: Start) -> Accepted:
+    """Build a project that has run here before, or the one in the server's own folder."""
+    if not (folder := project_folders(site).get(asked.project)):
+        raise HTTPException(404, f"no recipe is known for a project {asked.project!r}")
+    options = BuildOptions(
+        folder=folder,
+        targets=asked.targets,
+        ref=asked.ref,
+        no_cache=asked.no_cache,
+        inventory=_last_inventory(site.store, asked.project, folder),
+        out="",
+        trigger="dashboard",
+    )
+
+    def begun(said: str) -> bool:
+        return said.isdigit() and _is_taken_up(site.store, int(said))
+
+    said = detach(site.store, ["farm.web.builder"], begun, msgspec.json.encode(options))
+    return Accepted(int(said) if said else None)
+
+
+def cancel_run(site: Site, asked: OfRun) -> Accepted:
+    """Ask a run to stop, with all its jobs."""
+    if verdict := find_run(site, asked.run).verdict:
+        raise HTTPException(409, f"run {asked.run} has already ended: {verdict}")
+    site.store.runs.request_cancel(asked.run)
+    if not is_live(site.store, asked.run):
+        _hand_over(site.store, "cancel", asked.run)
+    return Accepted(asked.run)
+
+
+def retry_run(site: Site, asked: OfRun) -> Accepted:
+    """Run again what did not pass, or go on with a run that was cut off."""
+    if is_live(site.store, find_run(site, asked.run).id):
+        raise HTTPException(409, f"run {asked.run} is still going")
+    if not reopen_run(site.store, asked.run, failed=True):
+        raise HTTPException(409, f"every job of run {asked.run} has passed")
+    _hand_over(site.store, "resume", asked.run)
+    return Accepted(asked.run)
+
+
+def drain_node(site: Site, asked: Drain) -> NodeStatus:
+    """Let a node's jobs end, and give it no more."""
+    site.store.nodes.drain(_find_node(site, asked.name).name, asked.reason)
+    return node_status(site.store, _find_node(site, asked.name))
+
+
+def undrain_node(site: Site, asked: OfNode) -> NodeStatus:
+    """Give a drained node jobs again."""
+    site.store.nodes.undrain(_find_node(site, asked.name).name)
+    return node_status(site.store, _find_node(site, asked.name))
+
+
+def _find_node(site: Site, name: str) -> NodeRecord:
+    if record := site.store.nodes.get(name):
+        return record
+    raise HTTPException(404, f"there is no node {name!r}")
+
+
+def _last_inventory(store: Store, project: str, folder: str) -> str:
+    for summary in Summaries(store.database).latest(project, 1):
+        with suppress(FarmError):
+            if store.runs.get(summary.run).folder == folder:
+                return load_inputs(store, summary.run).options.inventory
+    return ""
+
+
+def _hand_over(store: Store, command: str, run: int) -> None:
+    detach(store, ["farm", command, str(run)], lambda said: _is_taken_up(store, run))
+
+
+def _is_taken_up(store: Store, run: int) -> bool:
+    return is_live(store, run) or store.runs.get(run).verdict is not None
+
+
+ENDPOINTS = (
+    Endpoint("POST", f"{API}/runs", start_run, "act"),
+    Endpoint("POST", f"{API}/runs/{{run}}/cancel", cancel_run, "act"),
+    Endpoint("POST", f"{API}/runs/{{run}}/retry", retry_run, "act"),
+    Endpoint("POST", f"{API}/nodes/{{name}}/drain", drain_node, "act"),
+    Endpoint("POST", f"{API}/nodes/{{name}}/undrain", undrain_node, "act"),
+)

@@ -1,0 +1,128 @@
+"""The JSON API's routes for reading, and for signing in."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, Response, StreamingResponse
+
+from farm.report.files import FILE_NAMES, located, release_files, render
+from farm.report.model import Report
+from farm.runs.reports import current_report
+from farm.store.summaries import RunSummary, Summaries
+from farm.web import fleet, logs, overview, trends
+from farm.web.access import SESSION_SECONDS
+from farm.web.endpoint import (
+    API,
+    Endpoint,
+    Nothing,
+    Offset,
+    OfJob,
+    OfRun,
+    RunId,
+    Site,
+    Text,
+    file_url,
+    find_job,
+    find_run,
+    log_url,
+)
+from farm.web.history import list_runs
+
+_BYTES = "application/octet-stream"
+
+
+class OfFile(OfRun, frozen=True):
+    name: Text
+
+
+class OfLog(OfJob, frozen=True):
+    offset: Offset = 0
+
+
+class OfProject(Struct, frozen=True):
+    project: Text
+    before: RunId | None = None
+
+
+class Trends(Struct, frozen=True):
+    runs: tuple[RunSummary, ...]
+
+
+def as_json(value: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")
+
+
+def get_overview(site: Site, asked: Nothing) -> overview.Overview:
+    """The latest verdict of each project and target, its nights, and what runs or waits."""
+    return overview.overview(site.store)
+
+
+def get_run(site: Site, asked: OfRun) -> Report:
+    """A run's report, as far as it has come. Each `path` and `log` is an address of this API."""
+    report = current_report(site.store, find_run(site, asked.run).id)
+    return located(
+        replace(report, withheld=tuple(replace(each, path="") for each in report.withheld)),
+        lambda artifact: file_url(asked.run, artifact.name),
+        lambda job: log_url(asked.run, job.id, raw=True),
+    )
+
+
+def get_log(site: Site, asked: OfLog) -> Response:
+    """A job's log, from `offset` to its present end."""
+    log = site.store.log_path(asked.run, find_job(site, asked).id)
+    return StreamingResponse(logs.stream(log, asked.offset), media_type="text/plain")
+
+
+def get_file(site: Site, asked: OfFile) -> Response:
+    """An archive, checksum, fatbin or report, by its name under `--out`."""
+    report = get_run(site, asked)
+    for form, name in FILE_NAMES.items():
+        if name == asked.name:
+            saved_as = {"Content-Disposition": f'attachment; filename="{name}"'}
+            return Response(render(report, form), headers=saved_as, media_type=_BYTES)
+    # The name only picks one of the report's own files; it never becomes part of a path.
+    for file in release_files(report):
+        if file.name == asked.name and (blob := site.store.blobs.path(file.sha256)).is_file():
+            return FileResponse(blob, filename=file.name.rpartition("/")[2], media_type=_BYTES)
+    raise HTTPException(404, f"run {asked.run} has no file {asked.name}")
+
+
+def list_nodes(site: Site, asked: Nothing) -> fleet.Fleet:
+    """Each node's health, facts, jobs and use."""
+    return fleet.fleet(site.store)
+
+
+def get_trends(site: Site, asked: OfProject) -> Trends:
+    """Times, sizes, cache hits and flips of a project's last 30 runs, oldest first."""
+    runs = Summaries(site.store.database).latest(asked.project, trends.RUNS, asked.before)
+    return Trends(tuple(reversed(runs)))
+
+
+def sign_in(site: Site, asked: Nothing) -> Response:
+    """For browsers: trade the token for a cookie to read with and a `key` to act with."""
+    response = as_json({"key": site.access.key("act")})
+    response.set_cookie(site.access.cookie, site.access.key("read"), SESSION_SECONDS, httponly=True)
+    return response
+
+
+def sign_out(site: Site, asked: Nothing) -> Response:
+    """Drop the cookie."""
+    response = as_json({})
+    response.delete_cookie(site.access.cookie)
+    return response
+
+
+ENDPOINTS = (
+    Endpoint("GET", f"{API}/overview", get_overview),
+    Endpoint("GET", f"{API}/runs", list_runs),
+    Endpoint("GET", f"{API}/runs/{{run}}", get_run),
+    Endpoint("GET", f"{API}/runs/{{run}}/logs/{{job:path}}", get_log, media="text/plain"),
+    Endpoint("GET", f"{API}/runs/{{run}}/files/{{name:path}}", get_file, media=_BYTES),
+    Endpoint("GET", f"{API}/nodes", list_nodes),
+    Endpoint("GET", f"{API}/trends/{{project}}", get_trends),
+    Endpoint("POST", f"{API}/session", sign_in, "token", media="application/json"),
+    Endpoint("DELETE", f"{API}/session", sign_out, "nothing", media="application/json"),
+)

@@ -1,0 +1,160 @@
+"""The dashboard's pages."""
+
+from functools import partial
+from typing import Any
+
+from msgspec import Struct, field
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, HTMLResponse, Response
+
+from farm.report.files import FILE_NAMES, release_files
+from farm.report.html import Links, report_context
+from farm.report.model import Report
+from farm.runs.reports import current_report
+from farm.store.lock import is_live
+from farm.store.releases import Releases
+from farm.store.summaries import Summaries
+from farm.web import api, fleet, logs, trends
+from farm.web.actions import project_folders
+from farm.web.colours import coloured
+from farm.web.comparison import compare
+from farm.web.endpoint import (
+    Endpoint,
+    Nothing,
+    Offset,
+    OfJob,
+    OfRun,
+    RunId,
+    Site,
+    Text,
+    file_url,
+    find_job,
+    find_run,
+    log_url,
+)
+from farm.web.history import RunQuery, list_runs
+from farm.web.overview import overview
+from farm.web.rendering import ASSETS, draw
+
+
+class _Comparison(OfRun, frozen=True):
+    other: RunId | None = field(name="with", default=None)
+
+
+class _LogPlace(OfJob, frozen=True):
+    at: Offset | None = None  # a line to show
+    start: Offset | None = field(name="from", default=None)
+    before: Offset | None = None
+    q: Text = ""
+
+
+class _Trends(Struct, frozen=True):
+    project: Text = ""
+    before: RunId | None = None
+
+
+class _Asset(Struct, frozen=True):
+    name: Text
+
+
+def refusal(status: int, message: str) -> Response:
+    return HTMLResponse(draw("refusal.html", status=status, message=message), status)
+
+
+def _page(template: str, **context: Any) -> Response:
+    return HTMLResponse(draw(template, **context))
+
+
+def _overview(site: Site, asked: Nothing) -> Response:
+    nodes = site.store.nodes.all()
+    return _page("overview.html", now=overview(site.store), nodes=nodes, reason=fleet.reason)
+
+
+def _runs(site: Site, asked: RunQuery) -> Response:
+    projects = Summaries(site.store.database).projects()
+    return _page("runs.html", listed=list_runs(site, asked), asked=asked, projects=projects)
+
+
+def _start(site: Site, asked: Nothing) -> Response:
+    return _page("start.html", projects=list(project_folders(site)))
+
+
+def _run(site: Site, asked: OfRun) -> Response:
+    record = find_run(site, asked.run)
+    report = current_report(site.store, record.id)
+    return _page(
+        "run.html",
+        **report_context(report, _links(report)),
+        record=record,
+        live=is_live(site.store, record.id),
+        publications=Releases(site.store.database).of_run(record.id),
+        files=list(release_files(report)),
+        report_files=FILE_NAMES.values(),
+    )
+
+
+def _links(report: Report) -> Links:
+    return Links(partial(log_url, report.run), partial(file_url, report.run))
+
+
+def _comparison(site: Site, asked: _Comparison) -> Response:
+    record = find_run(site, asked.run)
+    new = current_report(site.store, record.id)
+    earlier = site.store.runs.latest(project=record.project, before=record.id, limit=1)
+    other = asked.other or next((run.id for run in earlier), None)
+    old = current_report(site.store, find_run(site, other).id) if other else None
+    tables = compare(old, new) if old else []
+    return _page("comparison.html", old=old, new=new, tables=tables, links=_links(new))
+
+
+def _log(site: Site, asked: _LogPlace) -> Response:
+    job = find_job(site, asked)  # before its log, so that a job seen as ended has a whole one
+    log = site.store.log_path(asked.run, job.id)
+    if asked.q:
+        window = logs.search(log, asked.q, asked.start or 0)
+    elif asked.at is not None:
+        window = logs.window_around(log, asked.at)
+    elif asked.start is not None:
+        window = logs.window_from(log, asked.start)
+    else:
+        window = logs.window_before(log, asked.before)
+    texts = coloured((line.data for line in window.lines), asked.q)
+    lines = list(zip(window.lines, texts, strict=True))
+    return _page("log.html", asked=asked, job=job, window=window, lines=lines)
+
+
+def _fleet(site: Site, asked: Nothing) -> Response:
+    return _page("fleet.html", nodes=fleet.fleet(site.store).nodes)
+
+
+def _trends(site: Site, asked: _Trends) -> Response:
+    projects = Summaries(site.store.database).projects()
+    project = asked.project or next(iter(projects), "")
+    runs = api.get_trends(site, api.OfProject(project, asked.before)).runs
+    return _page(
+        "trends.html",
+        projects=projects,
+        project=project,
+        runs=runs,
+        charts=trends.charts(runs),
+        full=len(runs) == trends.RUNS,
+    )
+
+
+def _asset(site: Site, asked: _Asset) -> Response:
+    if asked.name not in ASSETS:
+        raise HTTPException(404)
+    return FileResponse(ASSETS[asked.name], headers={"Cache-Control": "max-age=31536000"})
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/", _overview),
+    Endpoint("GET", "/runs", _runs),
+    Endpoint("GET", "/start", _start),
+    Endpoint("GET", "/runs/{run}", _run),
+    Endpoint("GET", "/runs/{run}/compare", _comparison),
+    Endpoint("GET", "/runs/{run}/logs/{job:path}", _log),
+    Endpoint("GET", "/fleet", _fleet),
+    Endpoint("GET", "/trends", _trends),
+    Endpoint("GET", "/static/{name}", _asset, "nothing"),
+)
