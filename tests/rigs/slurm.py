@@ -2,8 +2,9 @@
 
 import os
 import stat
+import subprocess
 
-from tests.rigs.sandbox import wait_until
+from tests.rigs.sandbox import kill_processes, processes_in, wait_until
 from tests.rigs.ssh import SshNode
 
 CONFIGURATION = """
@@ -77,6 +78,7 @@ class SlurmCluster(SshNode):
         """Someone else takes both compute nodes, until `cancel_all`."""
         job = f"--partition={partition} --nodes=2 --exclusive --output=/dev/null --wrap='sleep 600'"
         self.ssh(f"sbatch {job}", user="other")
+        wait_until(lambda: self.queue("%i", "--user=other", "--states=RUNNING"), "it to start")
 
     def cancel_all(self, user="other"):
         self.as_root("scancel", f"--user={user}")
@@ -85,5 +87,17 @@ class SlurmCluster(SshNode):
     def fail_node(self, name):
         self.as_root("scontrol", "update", f"NodeName={name}", "State=DOWN", "Reason=test")
 
-    def mend_node(self, name):
-        self.as_root("scontrol", "update", f"NodeName={name}", "State=RESUME")
+    def crash_node(self, name):
+        """Its daemon and every running job die unannounced, and Slurm finds out."""
+        daemon = self.as_root("cat", f"/run/slurmd-{name}.pid").strip()
+        self.as_root("kill", "-KILL", daemon)
+        running = processes_in("net", self.network.pid).items()
+        steps = [pid for pid, words in running if words.startswith("slurmstepd")]
+        victims = [pid for step in steps for pid in _family(step)]
+        kill_processes(victims)
+        self.fail_node(name)
+
+
+def _family(pid):
+    children = subprocess.run(["pgrep", "--parent", str(pid)], capture_output=True).stdout.split()
+    return [pid, *(member for child in children for member in _family(int(child)))]

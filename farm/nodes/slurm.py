@@ -1,0 +1,93 @@
+"""Jobs through `sbatch`, from a login node that shares its workdir with the compute nodes."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from farm.config.slurm import Slurm
+from farm.errors import Fault
+from farm.jobs.request import Request
+from farm.nodes.host import Busy, Claim, Health
+from farm.nodes.launcher import Presence
+from farm.nodes.probe import probe_node
+from farm.nodes.shell import Shell, script
+from farm.nodes.slurm_cluster import Offer, gres_of, offer_of, read_nodes
+from farm.nodes.slurm_pools import Pools, ask
+
+_SLACK_MINUTES = 10  # five for the jobs that a worker ran before, and five to unpack inputs
+_NO_DOCKER = "containers are not run on Slurm; leave `image` out, or add a node that has Docker"
+
+
+class SlurmLauncher:
+    programs: tuple[str, ...] = ("sbatch", "squeue", "scancel", "sinfo", "scontrol")
+
+    def __init__(self, settings: Slurm) -> None:
+        self.script = script("slurm")
+        self._settings = settings
+        self._offer: Offer | None = None
+        self._salt = os.urandom(8).hex()  # no two controllers tend one pool
+        self._pools = Pools()
+
+    def probe(self, shell: Shell) -> Health:
+        """Hardware as Slurm knows it. The software is taken to be the login node's."""
+        login = probe_node(shell)
+        if lacking := [name for name in self.programs if name not in login.machine.programs]:
+            return Health(login.machine, f"it lacks {', '.join(lacking)}: is it a login node?")
+        nodes = read_nodes(ask(shell, "farm_slurm_nodes", self._settings.partition), self._settings)
+        if not nodes:
+            return Health(login.machine, "sinfo shows no node for its partition and constraint")
+        self._offer = offer = offer_of(nodes, self._settings)
+        working = [node for node in nodes if node.in_service]
+        described = ask(shell, "scontrol", "show", "node", (working or nodes)[0].name)
+        cpu = next(iter(re.findall(r"\bArch=(\w+)", described)), login.machine.cpu)
+        machine = replace(
+            login.machine,
+            cpu=cpu,
+            cores=offer.cpus,
+            memory_mib=offer.cpus * offer.memory_per_cpu_mib or login.machine.memory_mib,
+            toolkit=login.machine.toolkit if cpu == login.machine.cpu else None,
+            gpus=offer.gpus,
+            driver="",
+            lacks={k: v for k, v in login.machine.lacks.items() if k != "linger"}
+            | {"docker": _NO_DOCKER},
+        )
+        if not working:
+            return Health(machine, "every node of its partition is down or drained")
+        return Health(machine, "" if login.trouble.startswith("nvidia-smi") else login.trouble)
+
+    def launch(self, shell: Shell, folder: str, request: Request, claim: Claim) -> Busy | None:
+        trouble = "" if self._offer else self.probe(shell).trouble
+        if not self._offer:
+            raise Fault(trouble, where=shell.name)
+        options = sbatch_options(self._settings, self._offer, request, claim)
+        pool = "farm-" + hashlib.sha256(repr((self._salt, options)).encode()).hexdigest()[:12]
+        self._pools.enqueue(shell, folder, pool, options)
+        return None
+
+    def survey(self, shell: Shell, folders: Collection[str]) -> Mapping[str, Presence]:
+        return self._pools.survey(shell, folders)
+
+    def stop(self, shell: Shell, folder: str) -> None:
+        self._pools.stop(shell, folder)
+
+
+def sbatch_options(settings: Slurm, offer: Offer, request: Request, claim: Claim) -> list[str]:
+    minutes = math.ceil(request.timeout / 60) + _SLACK_MINUTES if request.timeout else 0
+    # A tenth more than the job's own limit, so that we meet it first and can name it.
+    memory = min(request.memory_mib * 11 // 10, offer.memory_mib) if offer.memory_per_cpu_mib else 0
+    wishes = {
+        "partition": settings.partition,
+        "account": settings.account,
+        "qos": settings.qos,
+        "constraint": settings.constraint,
+        "cpus-per-task": min(claim.cores, offer.cpus),
+        "mem": memory,
+        "mem-per-cpu": 0 if memory else offer.memory_per_cpu_mib,
+        "gres": gres_of(claim.gpus[0]) if claim.gpus else "",
+        "time": min(filter(None, (minutes, offer.minutes)), default=0),
+    }
+    return [*(f"--{name}={value}" for name, value in wishes.items() if value), *settings.options]
