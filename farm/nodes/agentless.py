@@ -29,9 +29,7 @@ if TYPE_CHECKING:
     from farm.nodes.images import Images
     from farm.nodes.upload import Uploads
 
-# Each is met by any one of its programs.
-_ESSENTIALS = [("tar",), ("gzip",), ("find",), ("xargs",), ("awk",), ("grep",)]
-_ESSENTIALS += [("flock", "perl"), ("sha256sum", "shasum")]
+_ESSENTIALS = ("tar", "gzip", "find", "xargs", "awk", "grep", "flock|perl", "sha256sum|shasum")
 
 
 class Access:
@@ -97,8 +95,10 @@ class AgentlessHost:
     def probe(self) -> Health:
         health = self._access.probe()
         present = set(health.machine.programs)
-        lacking = [choices[0] for choices in _ESSENTIALS if present.isdisjoint(choices)]
-        if lacking and not health.trouble and not self._entry.slurm:
+        lacking = [
+            need.replace("|", " or ") for need in _ESSENTIALS if present.isdisjoint(need.split("|"))
+        ]
+        if lacking and not health.trouble:
             return Health(health.machine, f"it lacks {', '.join(lacking)}")
         return health
 

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
 
 import docker
 import msgspec
@@ -76,12 +77,12 @@ class Images:
         else:
             name = image.reference
             _fetch(client, name, log)
-        details = client.inspect_image(name)
+        details = _inspect(client, name)
         if image.setup:
             name = f"farm-setup:{_hash((details['Id'], image.setup))}"
             if not client.images(name, quiet=True):
                 image_builds.add_setup(client, details["Id"], image.setup, name, log)
-            details = client.inspect_image(name)
+            details = _inspect(client, name)
         # A registry's digest can be pulled again, and is the same on every node.
         pulled = not image.dockerfile and not image.setup and details.get("RepoDigests")
         return str(min(pulled) if pulled else details["Id"])
@@ -106,7 +107,7 @@ class Images:
 
 def _fetch(client: docker.APIClient, reference: str, log: Log) -> None:
     try:
-        details = client.inspect_image(reference)
+        details = _inspect(client, reference)
     except docker.errors.APIError:
         image_builds.pull(client, reference, log)
         return
@@ -119,6 +120,10 @@ def _fetch(client: docker.APIClient, reference: str, log: Log) -> None:
             image_builds.pull(client, reference, log)
         except FarmError as error:
             log(f"using the node's copy; {error.message}")
+
+
+def _inspect(client: docker.APIClient, name: str) -> Any:
+    return client.inspect_image(name)  # type: ignore[no-untyped-call]
 
 
 def _hash(value: object) -> str:

@@ -104,7 +104,7 @@ def _keys(hop: Hop, agent: paramiko.Agent) -> Iterator[paramiko.PKey]:
             yield held.pop(Path(f"{file}.pub").read_text().split()[1])
             continue
         unusable = (OSError, TypeError, ValueError, UnsupportedAlgorithm, paramiko.SSHException)
-        with suppress(*unusable, paramiko.UnknownKeyType):
+        with suppress(*unusable, paramiko.pkey.UnknownKeyType):
             yield paramiko.PKey.from_path(file)
     if not hop.identities_only:
         yield from held.values()

@@ -77,7 +77,7 @@ class WatchedTransport(paramiko.Transport):
         super().close()
 
     def keep_asking(self) -> None:
-        self.set_keepalive(SILENCE / _PINGS)  # type: ignore[arg-type]
+        self.set_keepalive(SILENCE / _PINGS)
 
     def global_request(self, kind: str, data: Any = None, wait: bool = True) -> None:
         """Only the keepalive calls this. Unlike paramiko's, ours asks for a reply."""

@@ -143,7 +143,7 @@ def test_sweep_removes_all_but_what_is_kept(node):
     tag = unique_time()
     kept, dropped = node.start("echo up; sleep 600"), node.start(f"sleep {tag}")
     node.wait_for(kept, "up")
-    wait_until(lambda: sleepers(tag), "the job's process")
+    wait_until(lambda: node.poll(dropped) and sleepers(tag), "the job's process")
     node.reconnect()
     node.host.sweep(keep=[kept])
     states = node.host.poll({kept: 0, dropped: 0, "never-started": 0})

@@ -77,8 +77,9 @@ farm_stop() {
     farm_read_state "$1"
     case $farm_state in ended*) return 0 ;; esac
     if farm_runner_lives "$1"; then
-        kill -TERM "$farm_pid"
         while farm_runner_lives "$1" && [ "$waited" -lt 600 ]; do
+            # Again and again, since bash misses a signal that comes just before its `wait`.
+            kill -TERM "$farm_pid"
             sleep 0.05
             waited=$((waited + 1))
         done

@@ -13,16 +13,15 @@ farm_memory_held() {
     fi
 }
 
-# Runs beside the command. Standard input is a pipe from the runner: the command's process group,
-# then "done". Waiting on it is a sleep that costs no process.
+# Runs beside the command. Standard input is a pipe from the runner, which sends only the command's
+# process group. Waiting for more is a sleep that costs no process, and ends when the runner does.
 farm_watch() {
-    local group word size='' last_size='' heard=0 limit=''
+    local group size='' last_size='' heard=0 limit=''
     trap '' TERM
     read -r group || return
     SECONDS=0
-    while [ -z "$limit" ]; do
-        read -r -t 1 word
-        [ "$word" != "done" ] || return 0
+    while :; do
+        read -r -t 1 _
         if ! farm_identify "$$"; then
             # The runner was killed. We hold its locks until the job is gone too.
             farm_end_tree "$farm_dir" "$group"
@@ -38,13 +37,13 @@ farm_watch() {
             [ "$(farm_memory_held "$group")" -le "$farm_memory" ] || limit=memory
         fi
         [ "$farm_timeout" = 0 ] || [ "$SECONDS" -le "$farm_timeout" ] || limit=timeout
+        # A signal, unlike a file, gets through when the disk is full.
+        case $limit in
+        timeout) kill -ALRM "$$" ;;
+        silence) kill -USR1 "$$" ;;
+        memory) kill -USR2 "$$" ;;
+        esac
     done
-    # A signal, unlike a file, gets through when the disk is full.
-    case $limit in
-    timeout) kill -ALRM "$$" ;;
-    silence) kill -USR1 "$$" ;;
-    memory) kill -USR2 "$$" ;;
-    esac
 }
 
 # Sets farm_oom_kills to the number of processes that the kernel has killed for memory.

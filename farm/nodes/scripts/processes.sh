@@ -60,6 +60,7 @@ farm_find_marked() {
         for path in /proc/[0-9]*; do
             [ ! "$path/fd/9" -ef "$1/job.sh" ] || farm_found="$farm_found${path#/proc/} "
         done
+        # shellcheck disable=SC2013
         for path in $(grep -lsF "$mark" /proc/[0-9]*/environ); do
             path=${path#/proc/}
             case $farm_found in *" ${path%/*} "*) ;; *) farm_found="$farm_found${path%/*} " ;; esac

@@ -89,6 +89,8 @@ farm_run_command() {
     # Any of our traps ends the wait.
     [ -n "$farm_stopped" ] || wait "$group"
     farm_status=$?
+    # A limit that passes from here on is not the command's doing.
+    trap : ALRM USR1 USR2
 
     if [ -n "$farm_stopped" ]; then
         farm_status=143
@@ -100,10 +102,9 @@ farm_run_command() {
         farm_end_tree "$farm_dir" "$group"
     fi
     farm_remove_containers "$farm_dir"
-    echo "done" >&7
+    kill -KILL "$watcher"
     exec 7>&-
-    wait "$watcher"
-    while farm_identify "$watcher"; do sleep 0.01; done
+    while farm_identify "$watcher"; do sleep 0.002; done
 
     [ ! -s "$farm_dir/fault" ] || read -r farm_fault <"$farm_dir/fault"
     if [ "$farm_status" != 0 ] && [ -z "$farm_stopped$farm_ended_by" ]; then
