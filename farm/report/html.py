@@ -73,4 +73,5 @@ def environment(*more_templates: Path) -> Environment:
 
 def _prose(text: str) -> Markup:
     """Text, with what stands in backticks shown as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(wording.printable(text))))
+    escaped = str(escape(wording.printable(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from farm.audit.tables import SUPPORT_WORDS
 from farm.report.model import CHANGE_RULES, Artifact, Fatbin, JobReport, Launch, Report, RunsOn
 from farm.report.table import Cell, Table, code, number, state, table
 from farm.report.wording import count, duration, size
 
-_SUPPORT = {"native": "native", "jit": "JIT from PTX", "some": "some kernels", "none": "no"}
 _SEVERITIES = ("error", "warning", "note")
 _MOST_FINDINGS = 200
 
@@ -71,7 +71,7 @@ def _support(part: RunsOn, arch: str) -> Cell:
     gpu = next((gpu for gpu in part.gpus if gpu.arch == arch), None)
     if gpu is None:
         return Cell("no", state="none")
-    return Cell(_SUPPORT.get(gpu.support, gpu.support), state=gpu.support, note=gpu.note)
+    return Cell(SUPPORT_WORDS.get(gpu.support, gpu.support), state=gpu.support, note=gpu.note)
 
 
 def fatbins(report: Report) -> Iterator[Table]:

@@ -51,7 +51,7 @@ def table(
         tuple(tuple(row[i] for i in used) for row in cells),
         note,
         folded,
-        grid or len(used) <= 2,
+        grid or all(row[i].style == "number" for row in cells for i in used[1:]),
     )
 
 

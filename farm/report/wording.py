@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import Counter
 
+from farm.audit.tables import size_text
 from farm.report.model import JobReport, Report
 
 # A state is never told by colour alone.
@@ -28,6 +29,8 @@ MARKS = {
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
+size = size_text  # as `farm inspect` words it
+
 
 def printable(text: str) -> str:
     """Without anything that would steer a terminal or break an XML file."""
@@ -43,18 +46,8 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
-
-
-def size(amount: float) -> str:
-    if amount < 1000:
-        return f"{amount:.0f} B"
-    for unit in ("kB", "MB", "GB"):
-        amount /= 1000
-        if amount < 999.95:
-            return f"{amount:.1f} {unit}"
-    return f"{amount / 1000:.1f} TB"
+        return f"{minutes // 60}h {minutes % 60:02}m".removesuffix(" 00m")
+    return f"{minutes}m {rest:02}s".removesuffix(" 00s") if minutes else f"{rest}s"
 
 
 def moment(epoch: float) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from markupsafe import Markup, escape
 from rich.ansi import AnsiDecoder
@@ -15,15 +16,14 @@ _STYLE_CODE = re.compile(r"(\x1b\[[0-9;]{0,64}m)")
 
 def coloured(lines: Iterable[bytes], marked: str = "") -> Iterator[Markup]:
     """A colour lasts from line to line, as in a terminal. Text equal to `marked` stands out."""
-    decoder, classes = AnsiDecoder(), ""
+    style, classes = Style.null(), ""
     mark = re.compile(f"({re.escape(marked)})", re.IGNORECASE) if marked else None
     for line in lines:
         shown = line.rstrip(b"\r\n").rpartition(b"\r")[2].decode(errors="replace")
         parts = []
         for index, piece in enumerate(_STYLE_CODE.split(shown)):
             if index % 2:
-                decoder.decode_line("\x1b[0m" if piece == "\x1b[m" else piece)
-                classes = _classes(decoder.style)
+                style, classes = _after(style, piece)
             elif text := _marked(printable(piece), mark):
                 parts.append(f'<span class="{classes}">{text}</span>' if classes else text)
         yield Markup("".join(parts))
@@ -35,6 +35,14 @@ def _marked(text: str, mark: re.Pattern[str] | None) -> str:
         f"<mark>{escape(piece)}</mark>" if index % 2 else escape(piece)
         for index, piece in enumerate(pieces)
     )
+
+
+@lru_cache(maxsize=1024)
+def _after(style: Style, code: str) -> tuple[Style, str]:
+    decoder = AnsiDecoder()
+    decoder.style = style
+    decoder.decode_line("\x1b[0m" if code == "\x1b[m" else code)
+    return decoder.style, _classes(decoder.style)
 
 
 def _classes(style: Style) -> str:

@@ -65,7 +65,7 @@ def _archives(report: Report) -> _Facts:
 
 def _runs_on(report: Report) -> _Facts:
     packages = {each.name: each.package for each in report.artifacts + report.withheld}
-    facts = {}
+    facts: dict[str, Cell] = {}
     for part in report.runs_on:
         name = f"{packages.get(part.archive, '')} {part.target} {part.scope}".strip()
         floors = {"driver": part.driver, "glibc": part.glibc, "libstdc++": part.glibcxx}

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment
 
 from farm.report import html
-from farm.report.wording import duration
+from farm.report.wording import count, duration
 from farm.web.endpoint import API, file_url, log_url
 
 _HERE = Path(__file__).parent
@@ -41,6 +41,6 @@ def _ago(epoch: float) -> str:
     seconds = time.time() - epoch
     for length, unit in _UNITS:
         if whole := int(abs(seconds) // length):
-            span = f"{whole} {unit}" + ("s" if whole > 1 else "")
+            span = count(whole, unit)
             return f"{span} ago" if seconds > 0 else f"in {span}"
     return "just now"

@@ -9,8 +9,10 @@ from farm.report.wording import duration, size
 from farm.store.summaries import RunSummary
 
 RUNS = 30
-_BYTE_STEPS = (1, 2, 5)
-_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
+_BYTE_STEPS = [
+    step << shift for shift in (0, 10, 20, 30) for step in (1, 2, 5, 10, 25, 50, 100, 256, 512)
+]
+_TIME_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
 _RULES = 4
 
 
@@ -46,14 +48,13 @@ def charts(runs: Sequence[RunSummary]) -> list[Chart]:
         "sccache hits": {r.run: r.compile_hits / r.compiles for r in runs if r.compiles},
     }
     times = {"time": {run.run: run.seconds for run in runs}}
-    byte_steps = [step * 10**power for power in range(13) for step in _BYTE_STEPS]
     return [
         Chart("Build time", "", True, *_plot(runs, times, _TIME_STEPS, duration)),
         Chart(
             "Archive size",
             "None of these runs made an archive.",
             False,
-            *_plot(runs, sizes, byte_steps, size),
+            *_plot(runs, sizes, _BYTE_STEPS, size),
         ),
         Chart(
             "Cache hits",

@@ -62,6 +62,12 @@ def test_the_html_needs_no_other_file(report):
     assert "Jobs on node-1" in page
 
 
+def test_backticks_in_advice_become_code(run):
+    report = run.job("build/a", "failed", fix="include `<tuple>`").report()
+    assert "include <code>&lt;tuple&gt;</code>" in render(report, "html")
+    assert "include `<tuple>`" in render(report, "md")
+
+
 def test_the_json_has_the_promised_fields(report):
     data = json.loads(render(report, "json"))
     assert (data["schema"], data["run"], data["verdict"]) == (1, 1, "failed")
@@ -112,7 +118,7 @@ def test_text_from_a_build_stays_text(run, capsys):
 
 
 def test_release_notes_get_the_runs_on_table(report):
-    assert "| `90` | H100 | ✓ native |" in runs_on_markdown(report, report.withheld[0].name)
+    assert "| `90` | H100 | ✓ native code |" in runs_on_markdown(report, report.withheld[0].name)
     assert runs_on_markdown(report, "another.zip") == ""
 
 
