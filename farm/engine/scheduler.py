@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from farm.engine.placement import Candidates, candidates, fitting_gpus, some_names
 from farm.jobs.machine import Machine, Node
@@ -36,7 +37,9 @@ class Scheduler:
         """On a cluster a slot is one job in its queue, and the cluster shares out the rest."""
         self._clusters = clusters
         self._queue: list[Ticket] = []
+        self._tickets: dict[str, Ticket] = {}
         self._candidates: dict[str, Candidates] = {}
+        self._wide_coming: defaultdict[str, float] = defaultdict(float)  # likely number, by node
         self._grants: defaultdict[str, dict[str, Grant]] = defaultdict(dict)
         self._used: Counter[str] = Counter()
         self.paused: set[tuple[str, str]] = set()  # a job, and a node not to offer it for now
@@ -45,14 +48,19 @@ class Scheduler:
     def set_nodes(self, nodes: Iterable[Node]) -> None:
         self.nodes = tuple(nodes)
         self._scarce = _only_ones_with_their_gpu(self.nodes) - set(self._clusters)
-        self._candidates = {ticket.job: self._place(ticket) for ticket in self._queue}
+        self._wide_coming.clear()
+        for ticket in self._queue:
+            self._place(ticket)
 
     def submit(self, ticket: Ticket) -> None:
-        self._candidates[ticket.job] = self._place(ticket)
+        self._tickets[ticket.job] = ticket
+        self._place(ticket)
         bisect.insort(self._queue, ticket, key=lambda t: (t.needs.gpu is None, -t.priority))
 
     def withdraw(self, job: str) -> None:
-        self._queue = [ticket for ticket in self._queue if ticket.job != job]
+        ticket = self._tickets.pop(job)
+        self._queue.remove(ticket)
+        self._count_wide(ticket, -1)
         del self._candidates[job]
 
     def hold(self, grant: Grant) -> None:
@@ -96,15 +104,21 @@ class Scheduler:
 
     def reason(self, job: str) -> str:
         found = self._candidates[job]
-        ticket = next(ticket for ticket in self._queue if ticket.job == job)
-        what = "a GPU" if ticket.needs.gpu else "its share" if ticket.needs.wide else "a slot"
+        needs = self._tickets[job].needs
+        what = "a GPU" if needs.gpu else "its share" if needs.wide else "a slot"
         return found.reason or f"waiting for {what} on {some_names(n.name for n in found.nodes)}"
 
-    def _place(self, ticket: Ticket) -> Candidates:
+    def _place(self, ticket: Ticket) -> None:
         found = candidates(ticket.needs, self.nodes, ticket.faulted)
         # A long build would shut tests out of a scarce node that has no slot to spare.
         roomy = tuple(n for n in found.nodes if n.slots > 1 or not self._yields(ticket.needs, n))
-        return Candidates(roomy or found.nodes, found.troubled, found.refusals)
+        self._candidates[ticket.job] = replace(found, nodes=roomy or found.nodes)
+        self._count_wide(ticket, 1)
+
+    def _count_wide(self, ticket: Ticket, sign: int) -> None:
+        nodes = self._candidates[ticket.job].nodes if ticket.needs.wide else ()
+        for node in nodes:
+            self._wide_coming[node.name] += sign / len(nodes)
 
     def _best_grant(self, ticket: Ticket, nodes: list[Node], offered: set[str]) -> Grant | None:
         if not ticket.needs.wide:
@@ -129,10 +143,8 @@ class Scheduler:
         if node.name in self._clusters:
             return 1
         held = [grant.slots for grant in self._grants[node.name].values() if grant.wide]
-        rivals = (self._candidates[other.job].nodes for other in self._queue if other.needs.wide)
-        coming = sum(1 / len(nodes) for nodes in rivals if any(n is node for n in nodes))
         room = self._room(ticket.needs, node)
-        fair = math.ceil(room / (len(held) + math.ceil(coming - 1e-9)))
+        fair = math.ceil(room / (len(held) + math.ceil(self._wide_coming[node.name] - 1e-6)))
         return max(0, min(fair, room - sum(held), ticket.most_slots or fair))
 
     def _grant(self, ticket: Ticket, node: Node, slots: int) -> Grant:
