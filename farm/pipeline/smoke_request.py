@@ -1,5 +1,6 @@
 """What a smoke job sends to its node: the archives, the test, and what the user would supply."""
 
+import re
 from pathlib import Path
 from shlex import join, quote
 
@@ -19,6 +20,7 @@ from farm.pipeline.smoke_trial import Trial
 OUTPUT_LIMIT = 8 << 20  # the end of a launch's output that is kept
 _MOST_LAUNCHES = 6
 _SETUP_SECONDS = 1800
+_OF_CUDA_HOME = re.compile(r"include/(?!(cccl|cuda|nv|cub|thrust)/).+|lib/[^/]+\.so[.\d]*|lib64")
 
 
 def smoke_request(trial: Trial, context: Context, site: Site) -> Request:
@@ -123,5 +125,6 @@ def _cuda_home(trial: Trial, context: Context) -> Tree:
     built_with = (context.upstream[job].read(BuildFacts).toolchain.toolkit for job in trial.builds)
     version = next(filter(None, built_with), trial.target.cuda.toolkit)
     libraries = tuple(dict.fromkeys(("nvrtc", *trial.target.cuda.libraries)))
-    toolkit = wheel_toolkit(context, version, trial.target.cpu_family, libraries)
-    return toolkit
+    release = ".".join(version.split(".")[:2])
+    toolkit = wheel_toolkit(context, release, trial.target.cpu_family, libraries)
+    return Tree.of(entry for entry in toolkit if _OF_CUDA_HOME.fullmatch(entry.path))

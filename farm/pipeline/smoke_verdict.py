@@ -1,6 +1,5 @@
 """Judges a smoke job. A room that breaks is the farm's fault, and a launch the project's."""
 
-
 from msgspec.structs import replace
 
 from farm.errors import Fault
