@@ -22,12 +22,9 @@ def check_recipe(recipe: Recipe, written: Written) -> None:
     for index, path in enumerate(recipe.source.paths):
         with written.at("source", "paths", index).blame():
             stays_inside(path)
-    for name, secret in recipe.secrets.items():
-        table = written.at("secrets", name)
-        with table.blame():
+    for name in recipe.secrets:
+        with written.at("secrets", name).blame():
             check_variable(name)
-        if secret.env and secret.file:
-            raise table.error(f"the secret {name} has both env and file", "keep one of them")
     _check_archive_names(recipe, written)
 
 
@@ -43,6 +40,7 @@ def check_target(target: Target, written: Written) -> Target:
     _check_toolkit(target.cuda.toolkit, written.at("cuda", "toolkit"))
     for step, table in _steps(target, written):
         _check_step(step, table)
+        _check_setup(target, step, written.at("setup") if not step.setup else table.at("setup"))
     _check_needs(target, written)
     _check_work(target, written)
     _check_packages(target, written)
@@ -82,6 +80,15 @@ def _check_place(place: Place, written: Written) -> None:
         )
     with written.at("dockerfile").blame():
         stays_inside(place.dockerfile)
+
+
+def _check_setup(target: Target, step: Step, written: Written) -> None:
+    in_image = any(place.image or place.dockerfile for place in (target, step))
+    if (target.setup or step.setup) and not in_image:
+        raise written.error(
+            f"setup runs as root in an image, and a step of {target.name} has none",
+            "add an image or a dockerfile, or move these commands into run",
+        )
 
 
 def _check_variables(env: dict[str, str], written: Written) -> None:

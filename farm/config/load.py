@@ -97,8 +97,8 @@ def _secrets_in_use(recipe: Recipe) -> dict[str, Secret]:
     return {
         name: Secret()
         for target in recipe.targets
-        for step in (*target.check, target.kernels, *target.build, *target.smoke)
-        for name in getattr(step, "secrets", ())
+        for step in target.steps
+        for name in step.secrets
     }
 
 

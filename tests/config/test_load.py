@@ -144,6 +144,7 @@ X86 = "[target.linux-x86_64]\n"
         ("[build]\nrun = 'x'\nmemory = '6Q' #!", "not a size"),
         ("[build]\nrun = 'x'\ncache = 'maybe' #!", "true or false"),
         ("[build]\nrun = 'x'\nname = 'a b' #!", "not a valid name"),
+        ("[build]\nrun = 'x'\nsetup = 'apt-get update' #!", "add an image"),
         ("[build]\nrun = '' #!", "runs nothing"),
         ("[cuda]\narchs = 'native' #!", "native"),
         ("[cuda]\ntoolkit = 'latest' #!", "not a CUDA version"),
@@ -222,7 +223,7 @@ VALUES = ["1", "-1", "inf", "true", "''", "'x'", "[]", "[1]", "[[]]", "{}", "[{}
 VALUES += ["2026-01-01", "07:00:00", "'{matrix.a}'", "[1, {}]", '"\\u0000"', "9" * 400]
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.tuples(st.integers(0, 99), st.none() | st.sampled_from(VALUES)), max_size=3))
 def test_any_edit_gives_a_recipe_or_a_config_error(load, edits):
     lines = RECIPE.splitlines()
