@@ -42,18 +42,23 @@ _WORST_FIRST = ("error", "warning", "note")
 def judge(release: Release, policy: Policy) -> Inspection:
     modules = modules_of(release, policy)
     runs_on, scopes = runs_on_and_scopes(release, modules, policy)
+    uses_nvrtc = gpu.uses_nvrtc(release, policy)
     inspection = Inspection(
         name=release.name,
         bytes=release.size,
         runs_on=runs_on,
         scopes=scopes,
-        has_gpu_code=any(not (module.is_nvidia and policy.target) for module in modules),
-        uses_nvrtc=gpu.uses_nvrtc(release, policy),
+        # Lone cubins beside NVRTC are a cache of it, and set no limit on where it runs.
+        has_gpu_code=any(
+            not (module.is_nvidia and policy.target) and not (module.is_lone and uses_nvrtc)
+            for module in modules
+        ),
+        uses_nvrtc=uses_nvrtc,
         sizes=_arch_sizes(release),
         kernels=_kernel_sizes(release),
         files=_files(release),
         top_folder=release.top_folder,
-        members=tuple(release.inside_top(item.path) for item in release.installed),
+        members=tuple(release.inside_top(i.path) for i in release.installed if i.name),
         compared_with=policy.previous.name if policy.previous else "",
     )
     findings = [finding for check in CHECKS for finding in check(release, policy)]

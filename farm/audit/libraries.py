@@ -8,7 +8,7 @@ _BASE = re.compile(
 )
 _DRIVER = re.compile(
     r"lib(cuda|cudadebugger|nvcuvid|nvoptix|nvidia-(ml|ptxjitcompiler|nvvm\d*|encode|gpucomp"
-    r"|opticalflow|opencl))(-[0-9a-f]{8})?\.so[.\d]*"
+    r"|opticalflow|opencl))([-.][0-9a-f]{8})?\.so[.\d]*"
 )
 _TOOLKIT = (
     "cudart|cudadevrt|cublas|cufft|curand|cusolver|cusparse|cufile|cupti|culibos|cudla|cuobjclient"
@@ -17,9 +17,9 @@ _TOOLKIT = (
 _BESIDE_TOOLKIT = "nccl|cudnn|cutensor|cudss|nvshmem|nvinfer|nvcomp|custatevec"
 # What may follow a family's name: libcublasLt, libcudnn_ops, cublas64_12.dll, libnppicc.
 _NVIDIA = re.compile(
-    rf"(lib)?(?P<family>(?P<toolkit>{_TOOLKIT})|{_BESIDE_TOOLKIT})"
+    rf"(lib|(?=.*\.(dll|lib)\Z))((?P<toolkit>{_TOOLKIT})|{_BESIDE_TOOLKIT})"
     r"(lt|mg|mp|w|2k|(?<=npp)[a-z]{1,4}|(?<=cudnn)_[a-z_]+|(?<=nvinfer)_[a-z_]+|-builtins"
-    r"|_host|_device|_rdma|_target|3interop)?(\.alt)?(_static\w*|(64)?_[\d_]+)?(-[0-9a-f]{8})?"
+    r"|_host|_device|_rdma|_target|3interop)?(\.alt)?(_static\w*|(64)?_[\d_]+)?([-.][0-9a-f]{8})?"
     r"\.(so[.\d]*|a|dll|lib)"
 )
 # What PEP 599 and PEP 600 let a wheel take from the host, as auditwheel's policy lists them.
@@ -52,5 +52,5 @@ def is_allowed_in_wheels(name: str) -> bool:
 
 def cuda_major(name: str) -> str | None:
     """Only for the libraries whose own version is the toolkit's."""
-    found = re.fullmatch(r"lib(?:cudart|nvrtc|cublas|cublasLt)[-0-9a-f]*\.so\.(\d\d)[.\d]*", name)
+    found = re.fullmatch(r"lib(?:cudart|nvrtc|cublas|cublasLt)[-.0-9a-f]*\.so\.(\d\d)[.\d]*", name)
     return found[1] if found else None

@@ -20,7 +20,7 @@ from farm.binary.span import Damaged, Span, open_span
 from farm.binary.x86 import instruction_use
 from farm.errors import InputError
 
-HOME_FOLDERS = ("/home/", "/root/", "/Users/")  # stand for builder paths that are not known
+HOME_FOLDERS = ("/home/", "/Users/")  # stand for builder paths that are not known
 
 _INNER_ARCHIVE = re.compile(r"\.(whl|zip|tar|tgz|txz|tar\.(gz|xz|bz2|zst))\Z", re.I)
 _READ_BY_RULES = re.compile(r"(notice|version)(\.\w+)?|metadata|.*\.so[.\d]*", re.I)
@@ -30,7 +30,7 @@ _LARGEST_IN_MEMORY = 4 << 20
 
 
 def survey(path: Path, policy: Policy) -> Release:
-    name = policy.name or (path.resolve() if path.is_dir() else path).name
+    name = policy.name or _text((path.resolve() if path.is_dir() else path).name)
     form = archive_format(path)
     if form is None:
         item = _lone_file(path, name, policy)
@@ -59,11 +59,12 @@ def _lone_file(path: Path, name: str, policy: Policy) -> Item:
 def _members(path: Path, budget: Budget, policy: Policy) -> dict[str, Item]:
     items: dict[str, Item] = {}
     for member in read_members(path, budget):
-        item = Item(path=member.path, size=member.size, executable=member.is_program)
+        item = Item(path=_text(member.path), size=member.size, executable=member.is_program)
         if member.kind == "link":
-            items[item.path] = replace(item, link=member.target)
+            items[item.path] = replace(item, link=_text(member.target))
         elif member.kind == "hardlink":
-            original = items.get(member.target, replace(item, link=f"/{member.target}"))
+            target = _text(member.target)
+            original = items.get(target, replace(item, link=f"/{target}"))
             items[item.path] = replace(original, path=item.path)
         elif member.kind == "file" and _INNER_ARCHIVE.search(member.path):
             items[item.path] = item
@@ -86,10 +87,8 @@ def _inner_members(member: Member, budget: Budget, policy: Policy) -> dict[str, 
         if archive_format(file) is None:
             return {}
         inner = _members(file, budget.nested(member.path), policy)
-    return {
-        f"{member.path}/{path}": replace(item, path=f"{member.path}/{path}", nested=True)
-        for path, item in inner.items()
-    }
+    folder = _text(member.path)
+    return {f"{folder}/{path}": replace(item, nested=True) for path, item in inner.items()}
 
 
 def _file(item: Item, member: Member, policy: Policy) -> Item:
@@ -128,6 +127,11 @@ def _with_code(item: Item, file: Span, policy: Policy) -> Item:
         instructions=instruction_use(file) if decode else None,
         kernel_sizes=read.kernel_sizes(file, binary) if policy.per_kernel else None,
     )
+
+
+def _text(name: str) -> str:
+    """A file's name may be any bytes, but JSON holds only Unicode."""
+    return name.encode(errors="replace").decode()
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from farm.audit import libraries
 from farm.audit.catalogue import finding
 from farm.audit.loading import Load, loads_of
 from farm.audit.policy import Policy
@@ -16,7 +15,7 @@ from farm.jobs.outcome import Finding
 
 # What an interpreter gives to the modules that it loads.
 _FROM_A_HOST = re.compile(r"_?Py|napi_|node_api_|uv_|lua|rb_|JNI_|__(asan|ubsan|tsan)_")
-_FROM_NVIDIA = re.compile(r"_*(cu|nv|nccl|npp|libnv)", re.I)
+_FROM_CUDA = re.compile(r"_*cu")
 
 
 def check_symbols(release: Release, policy: Policy) -> Iterator[Finding]:
@@ -40,13 +39,13 @@ def check_symbols(release: Release, policy: Policy) -> Iterator[Finding]:
 def _undefined(item: Item, load: Load, sources: Iterable[Item], release: Release) -> list[str]:
     """Only those that no library from outside the release could define."""
     outside = [name for _, name in load.outside]
-    all_known = all(libraries.is_nvidia(name) or libraries.is_driver(name) for name in outside)
+    all_known = all(name.startswith(("libcuda.so", "libcudart.so")) for name in outside)
     sought = {
         hash(name): name
         for name, library in (item.linkage.imports if item.linkage else ())
         if (library in release.bundled if library else all_known)
         and not _FROM_A_HOST.match(name)
-        and not (outside and _FROM_NVIDIA.match(name))
+        and not (outside and _FROM_CUDA.match(name))
     }
     for source in sources:
         if sought and source.linkage:
