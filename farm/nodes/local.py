@@ -30,16 +30,16 @@ class LocalChannel:
         self._socket.sendall(data)
 
     def receive(self, timeout: float | None) -> bytes:
-        waiting = select.poll()
-        try:
+        if timeout is not None:
+            waiting = select.poll()
             waiting.register(self._socket, select.POLLIN)
-        except ValueError:
-            return b""  # closed by another thread
-        if not waiting.poll(None if timeout is None else timeout * 1000):
-            raise TimeoutError
+            if not waiting.poll(timeout * 1000):
+                raise TimeoutError
         return self._socket.recv(1 << 18)
 
     def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # wakes a thread that is receiving
         if self._process.poll() is None:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGTERM)  # jobs have groups of their own

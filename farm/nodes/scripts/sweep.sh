@@ -39,7 +39,8 @@ farm_trim_caches() {
     : >trimmed
     while IFS= read -r path; do
         farm_delete "$path"
-    done < <(find incoming stage -mindepth 1 -maxdepth 1 -mmin "+$day")
+    done < <(find incoming stage -mindepth 1 -maxdepth 1 -mmin "+$day" &&
+        find jobs -maxdepth 1 -name 'shell-*' ! -name '*.*' -mmin "+$((14 * day))")
     farm_age_trees $((3 * day))
     farm_age_blobs $((14 * day))
     find trees -maxdepth 1 -name '*.plan*' -mmin "+$((14 * day))" -exec rm -f {} +
