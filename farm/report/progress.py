@@ -24,6 +24,7 @@ COLOURS = {
 }
 _PAUSE = 0.25
 _SHARE_OF_A_CORE = 0.02  # a run of many jobs is looked at less often
+_NOTABLE_WAIT = 2.0  # seconds
 _ACTIVE_ROWS, _BAR_WIDTH = 12, 30
 
 # Given the jobs that changed, and then all of them.
@@ -44,7 +45,7 @@ def live_progress(store: Store, run: int) -> Iterator[None]:
             # The run matters more than its display, and reports a broken store itself.
             with suppress(OSError, StoreError):
                 jobs = store.jobs.of_run(run)
-                changed = [job for job in jobs if seen.get(job.id, _UNSTARTED) != _news(job)]
+                changed = [j for j in jobs if j.state != "waiting" and seen.get(j.id) != _news(j)]
                 seen.update((job.id, _news(job)) for job in changed)
                 show(sorted(changed, key=lambda job: job.finished or float("inf")), jobs)
             pause = max(_PAUSE, (time.thread_time() - began) / _SHARE_OF_A_CORE)
@@ -59,11 +60,14 @@ def live_progress(store: Store, run: int) -> Iterator[None]:
             watcher.join()
 
 
-_UNSTARTED = ("waiting", "", 0)
+def held_up(jobs: Sequence[JobRecord]) -> list[JobRecord]:
+    """Those that wait for the farm, and not just for an earlier job."""
+    unended = {job.id for job in jobs if not _ended(job)}
+    return [j for j in jobs if j.state == "waiting" and j.reason and unended.isdisjoint(j.after)]
 
 
-def _news(job: JobRecord) -> tuple[str, str, int]:
-    return job.state, job.reason, job.attempts
+def _news(job: JobRecord) -> tuple[str, int]:
+    return job.state, job.attempts
 
 
 def _ended(job: JobRecord) -> bool:
@@ -81,12 +85,26 @@ def _detail(job: JobRecord) -> str:
 
 @contextmanager
 def _plain(run: int) -> Iterator[_Show]:
+    waits: dict[str, float] = {}  # when each present reason is due to be told; never, once it was
+
     def show(changed: Sequence[JobRecord], jobs: Sequence[JobRecord]) -> None:
+        def tell(job: JobRecord, more: str = "") -> None:
+            counter = f"[{ended:{len(str(len(jobs)))}}/{len(jobs)}]"
+            print(
+                f"{counter} {job.state:9} {printable(job.id)}{more}{_detail(job)}", file=sys.stderr
+            )
+
+        nonlocal waits
         ended = sum(map(_ended, jobs)) - sum(map(_ended, changed))
         for job in changed:
             ended += _ended(job)
-            counter = f"[{ended:{len(str(len(jobs)))}}/{len(jobs)}]"
-            print(f"{counter} {job.state:9} {printable(job.id)}{_detail(job)}", file=sys.stderr)
+            tell(job)
+        now, held = time.monotonic(), held_up(jobs)
+        waits = {job.reason: waits.get(job.reason, now + _NOTABLE_WAIT) for job in held}
+        for reason in [reason for reason, due in waits.items() if due <= now]:
+            first, *others = (job for job in held if job.reason == reason)
+            tell(first, f" and {len(others)} more" if others else "")
+            waits[reason] = float("inf")
 
     with suppress(OSError):
         print(f"run {run}", file=sys.stderr)
@@ -112,7 +130,7 @@ def _redrawn(run: int) -> Iterator[_Show]:
             line(job, f" ({duration(now - (job.started or now))})")
             for job in jobs
             if job.state == "running"
-        ] + [line(job) for job in jobs if job.state == "waiting" and job.reason]
+        ] + [line(job) for job in held_up(jobs)]
         if len(active) > _ACTIVE_ROWS:
             active[_ACTIVE_ROWS:] = [Text(f"  and {len(active) - _ACTIVE_ROWS} more", "dim")]
         ended = sum(map(_ended, jobs))

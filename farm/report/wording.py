@@ -76,13 +76,13 @@ def headline(report: Report) -> str:
         things = "1 thing is" if number == 1 else f"{number} things are"
         return f"All that ran passed, but {things} unproven."
     if report.verdict == "cancelled":
-        return "Cancelled before every job had ended."
+        return "Stopped before every job had ended."
     broken = [job for job in report.jobs if job.state == report.verdict]
     if not broken:
         return "The audit found an error." if report.verdict == "failed" else "No job was run."
     jobs = count(len(broken), "job")
     if report.verdict == "failed":
-        return f"{jobs} failed. Do not release this build."
+        return f"{jobs} failed."
     return f"{jobs} could not run, through a fault of the farm."
 
 

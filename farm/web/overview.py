@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from farm.jobs.outcome import Verdict
 from farm.ops.nightly.status import NightlyStatus, nightly_status
+from farm.report.progress import held_up
 from farm.store.home import Store
 from farm.store.lock import is_live
 from farm.store.nightlies import Nightlies
@@ -140,7 +141,6 @@ def _nights(built: list[TargetDay], unbuilt: list[Night]) -> tuple[Night, ...]:
 
 def _active(store: Store, run: RunRecord, live: bool) -> ActiveRun:
     jobs = store.jobs.of_run(run.id)
-    unended = [job for job in jobs if job.state in ("waiting", "running")]
     return ActiveRun(
         run=run.id,
         project=run.project,
@@ -148,12 +148,11 @@ def _active(store: Store, run: RunRecord, live: bool) -> ActiveRun:
         live=live,
         started=run.started,
         jobs=len(jobs),
-        ended=len(jobs) - len(unended),
+        ended=sum(job.state not in ("waiting", "running") for job in jobs),
         active=tuple(
             ActiveJob(
                 id=job.id, state=job.state, node=job.node, reason=job.reason, started=job.started
             )
-            for job in sorted(unended, key=lambda job: job.state)
-            if job.state == "running" or job.reason
+            for job in [job for job in jobs if job.state == "running"] + held_up(jobs)
         ),
     )

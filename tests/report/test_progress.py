@@ -15,10 +15,13 @@ def test_plain_lines_follow_the_store(run, store, monkeypatch):
     monkeypatch.setattr(sys, "stderr", shown := io.StringIO())
     with live_progress(store, run.id):
         run.job("smoke/a", "waiting")
+        run.job("smoke/later", "waiting", after=("smoke/a",))
+        store.jobs.wait(run.id, "smoke/later", "waiting for smoke/a")
         store.jobs.wait(run.id, "smoke/a", "the GPU is in use")
         wait_until(lambda: "smoke/a: the GPU is in use" in shown.getvalue(), "the reason")
         run.job("build/b", "failed", reason="exit code 2")
-    assert "[2/3] failed    build/b on node-1" in shown.getvalue().splitlines()[-1]
+    assert "[2/4] failed    build/b on node-1" in shown.getvalue().splitlines()[-1]
+    assert shown.getvalue().count("waiting") == 1
     assert "earlier" not in shown.getvalue()
     assert "\x1b" not in shown.getvalue()
 

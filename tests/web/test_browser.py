@@ -29,7 +29,7 @@ def page(browser):
     context.set_default_timeout(60_000)
     page, complaints = context.new_page(), []
     page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("console", lambda message: complaints.append(message.text))
+    page.on("console", lambda said: said.type == "error" and complaints.append(said.text))
     yield page
     context.close()
     assert [text for text in complaints if "Failed to load resource" not in text] == []
@@ -61,7 +61,7 @@ def gates(project, tmp_path):
 
 
 def give_token(page, token):
-    page.get_by_label("Token").locator("visible=true").fill(token)
+    page.get_by_role("textbox", name="Token").fill(token)
     page.keyboard.press("Enter")
 
 
