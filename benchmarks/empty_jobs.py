@@ -23,7 +23,8 @@ from benchmarks.checks import build_checks
 from tests.rigs.sandbox import run, wait_until
 from tests.rigs.ssh import SshNode
 
-PEER = ("buildbot==4.3.0", "buildbot-worker==4.3.0", "sqlalchemy==2.0.*")
+PEER = [f"buildbot{part}==4.3.0" for part in ("", "-worker", "-www")]
+PEER += ["sqlalchemy==2.0.59", "twisted==25.5.0"]
 LEAST_SPEEDUP = 2
 
 # A worker runs one build of a builder at a time, so a slot is a builder.

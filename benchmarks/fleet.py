@@ -24,9 +24,7 @@ def measure(folder: Path, nodes: int, slots: int, jobs: int, seconds: float) -> 
     ideal = math.ceil(jobs / (nodes * slots)) * seconds
     ratio = built.seconds / ideal
     print(f"{jobs} jobs of {seconds:g} s on {nodes} nodes, {slots} at a time on each")
-    print(
-        f"farm build  {built.seconds:6.1f} s, of which the controller's CPU {built.cpu_seconds:.1f} s"
-    )
+    print(f"farm build  {built.seconds:6.1f} s, controller's CPU {built.cpu_seconds:.1f} s")
     print(f"ideal       {ideal:6.1f} s")
     print(f"{ratio:.2f} times the ideal (target: at most {MOST_RATIO})")
     print(f"{built.peak_mb:.0f} MB at the controller's peak (target: under {MOST_MB})")

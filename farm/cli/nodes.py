@@ -56,7 +56,7 @@ def list_nodes(inventory: Path | None, as_json: bool) -> int:
 @click.argument("names", nargs=-1)
 @_listing
 def check(names: tuple[str, ...], inventory: Path | None, as_json: bool) -> int:
-    """Probe nodes now, and sweep what dead runs left. Exits 3 if one is down or set aside."""
+    """Probe nodes now, and sweep what dead runs left. Exits 3 if one is in trouble."""
     from farm.engine.leftovers import sweep
 
     fleet = _open_fleet(inventory)
@@ -65,7 +65,8 @@ def check(names: tuple[str, ...], inventory: Path | None, as_json: bool) -> int:
         click.echo(f"Removed {removed} jobs that earlier runs had left.", err=True)
     records = [record for record in fleet.records() if not names or record.name in names]
     _show(fleet.store, records, as_json)
-    return Fault.exit_code if any(r.trouble and not r.drained for r in records) else 0
+    unwell = any(r.trouble or r.docker_trouble for r in records if not r.drained)
+    return Fault.exit_code if unwell else 0
 
 
 @command.command()
@@ -160,7 +161,7 @@ def _show(store: Store, records: Sequence[NodeRecord], as_json: bool) -> None:
     head = ("NODE", "STATE", "SLOTS", "ROLES", "SYSTEM", "MEMORY", "DISK", "CUDA", "GPUS")
     print_columns(head, rows)
     for record in records:
-        if trouble := record.node.trouble:
+        if trouble := record.node.trouble or record.docker_trouble:
             click.echo(f"{record.name} is {trouble}")
 
 

@@ -68,7 +68,7 @@ class Dispatcher:
         self._finish = finish
         self._again = again
         clusters = {name for name, entry in fleet.inventory.items() if entry.slurm is not None}
-        self._scheduler = Scheduler(fleet.nodes(), clusters)
+        self._scheduler = Scheduler((), clusters)
         self._health = HealthMonitor(fleet, mailbox, bench.patience, self.sweep)
         self._histories: dict[str, _History] = {}
         self._unexplained: set[str] = set()
@@ -113,7 +113,7 @@ class Dispatcher:
     def review_nodes(self) -> None:
         """Takes in changes of health, and ends the jobs that no node will ever take."""
         if (nodes := self._fleet.nodes()) != self._scheduler.nodes:
-            self._scheduler.set_nodes(nodes)
+            self._scheduler.set_nodes(nodes, self._fleet.lapsed())
             self._unexplained.update(self._scheduler.waiting())
         stranded = self._scheduler.stranded()
         self._health.look({node.name for found in stranded.values() for node in found.troubled})

@@ -63,6 +63,18 @@ class Fleet:
     def nodes(self) -> tuple[Node, ...]:
         return tuple(record.node for record in self.records())
 
+    def lapsed(self) -> dict[str, Node]:
+        """Nodes whose Docker engine has stopped: as they would be with it, and with the trouble."""
+        return {
+            name: replace(
+                record.node,
+                machine=replace(record.machine, lacks=_without("docker", record.machine.lacks)),
+                trouble=record.docker_trouble,
+            )
+            for name, record in self._records.items()
+            if record.machine and record.docker_trouble
+        }
+
     def probe(self, max_age: float = 0, names: Collection[str] = ()) -> tuple[Node, ...]:
         """Probe, side by side, the nodes not probed in the last `max_age` seconds."""
         now = time.time()
@@ -81,7 +93,10 @@ class Fleet:
             return self._update(name, trouble=f"down: {one_line(fault)}", probed=time.time())
         if health.trouble:
             return self._update(name, trouble=f"set aside: {health.trouble}", probed=time.time())
-        return self._update(name, machine=health.machine, trouble="", probed=time.time())
+        machine, now = health.machine, time.time()
+        has_docker = "docker" in machine.programs and "docker" not in machine.lacks
+        seen = now if has_docker else self.record(name).docker_seen
+        return self._update(name, machine=machine, trouble="", probed=now, docker_seen=seen)
 
     def set_trouble(self, name: str, trouble: str) -> None:
         """Lasts until a probe passes."""
@@ -103,6 +118,10 @@ class Fleet:
         if known is None or address(known.entry) != address(entry):
             return NodeRecord(name=name, entry=entry)
         return known if known.entry == entry else replace(known, entry=entry, probed=None)
+
+
+def _without(key: str, lacks: dict[str, str]) -> dict[str, str]:
+    return {name: why for name, why in lacks.items() if name != key}
 
 
 def one_line(error: FarmError) -> str:

@@ -43,7 +43,7 @@ class HealthMonitor:
         """Probes the nodes that are due. One that a job is waiting for is due sooner."""
         now = time.monotonic()
         for name in self._fleet.inventory:
-            if self._fleet.record(name).trouble:
+            if self._is_troubled(name):
                 troubled_for = now - self._troubled_since.setdefault(name, now)
                 soon = max(self._patience.pause, troubled_for / 4) if name in needed else 1e9
                 interval = min(soon, _PROBE_TROUBLED)
@@ -60,16 +60,19 @@ class HealthMonitor:
                 )
 
     def given_up(self, node: Node) -> bool:
-        """Only a node that went down during the run is waited for, and for the grace."""
+        """Only a node that was well during this run is waited for, and for the grace."""
         if node.trouble.startswith("drained"):
             return True
         if node.name not in self._troubled_since or self._failed_probes[node.name] < TRIES - 1:
             return False
-        waited_for = node.trouble.startswith("down") and node.name in self.seen_up
         waited = time.monotonic() - self._troubled_since[node.name]
-        return not waited_for or waited >= self._patience.grace
+        return node.name not in self.seen_up or waited >= self._patience.grace
 
     def _done(self, name: str, _: object) -> None:
         self._probing.remove(name)
         self._probed[name] = time.monotonic()
-        self._failed_probes[name] += bool(self._fleet.record(name).trouble)
+        self._failed_probes[name] += self._is_troubled(name)
+
+    def _is_troubled(self, name: str) -> bool:
+        record = self._fleet.record(name)
+        return bool(record.trouble or record.docker_trouble)

@@ -1,6 +1,6 @@
 """Which nodes can do a job, and why the others cannot. Pure."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 
@@ -37,11 +37,23 @@ class Candidates(Struct, frozen=True):
         return Outcome("error", self.reason, fix=f"{mend}, then `farm resume`")
 
 
-def candidates(needs: Needs, nodes: Iterable[Node], faulted: Collection[str] = ()) -> Candidates:
-    """Nodes in `faulted` or `avoid`, or with a worse CPU, serve only if no other can."""
+def candidates(
+    needs: Needs,
+    nodes: Iterable[Node],
+    faulted: Collection[str] = (),
+    lapsed: Mapping[str, Node] | None = None,
+) -> Candidates:
+    """Nodes in `faulted` or `avoid`, or with a worse CPU, serve only if no other can.
+
+    `lapsed` has nodes as they were before they lost an ability. To a job that needs it, such a
+    node is in trouble, and not merely unfit.
+    """
     usable, troubled, refusals = [], [], {}
     for node in nodes:
-        if why := refusal(needs, node):
+        why = refusal(needs, node)
+        if why and lapsed and node.name in lapsed and not refusal(needs, lapsed[node.name]):
+            troubled.append(node if node.trouble else lapsed[node.name])
+        elif why:
             refusals[node.name] = why
         elif node.trouble or node.machine is None:
             troubled.append(node)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -45,8 +45,8 @@ class Scheduler:
         self.paused: set[tuple[str, str]] = set()  # a job, and a node not to offer it for now
         self.set_nodes(nodes)
 
-    def set_nodes(self, nodes: Iterable[Node]) -> None:
-        self.nodes = tuple(nodes)
+    def set_nodes(self, nodes: Iterable[Node], lapsed: Mapping[str, Node] | None = None) -> None:
+        self.nodes, self._lapsed = tuple(nodes), lapsed
         self._scarce = _only_ones_with_their_gpu(self.nodes) - set(self._clusters)
         self._wide_coming.clear()
         for ticket in self._queue:
@@ -109,7 +109,7 @@ class Scheduler:
         return found.reason or f"waiting for {what} on {some_names(n.name for n in found.nodes)}"
 
     def _place(self, ticket: Ticket) -> None:
-        found = candidates(ticket.needs, self.nodes, ticket.faulted)
+        found = candidates(ticket.needs, self.nodes, ticket.faulted, self._lapsed)
         # A long build would shut tests out of a scarce node that has no slot to spare.
         roomy = tuple(n for n in found.nodes if n.slots > 1 or not self._yields(ticket.needs, n))
         self._candidates[ticket.job] = replace(found, nodes=roomy or found.nodes)

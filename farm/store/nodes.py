@@ -13,6 +13,7 @@ from farm.store.database import Database
 
 _CLUSTER_SLOTS = 64
 _EVENTS_KEPT = 200
+_DOCKER_MISSED_FOR = 7 * 86400  # seconds; after that the node is taken to be one without Docker
 
 
 class NodeRecord(Struct, frozen=True, kw_only=True):
@@ -21,6 +22,7 @@ class NodeRecord(Struct, frozen=True, kw_only=True):
     machine: Machine | None = None  # from the last probe that passed
     trouble: str = ""  # starts with "down: " or "set aside: "
     probed: float | None = None
+    docker_seen: float | None = None  # when its Docker engine last answered a probe
     drained: bool = False
     drain_reason: str = ""
 
@@ -36,6 +38,13 @@ class NodeRecord(Struct, frozen=True, kw_only=True):
         if self.drained:
             return "drained"
         return self.trouble.partition(":")[0] or ("ready" if self.machine else "unknown")
+
+    @property
+    def docker_trouble(self) -> str:
+        """Why an engine that the inventory names, or that worked lately, does not answer."""
+        lately = self.docker_seen and (self.probed or 0) - self.docker_seen < _DOCKER_MISSED_FOR
+        why = self.machine.lacks.get("docker") if self.machine else None
+        return f"without Docker for now: {why}" if why and (lately or self.entry.docker) else ""
 
     @property
     def node(self) -> Node:
@@ -76,11 +85,13 @@ class Nodes:
         with self._database.transaction():
             before = self.get(record.name)
             self._database.query(
-                "INSERT INTO nodes (name, entry, machine, trouble, probed) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET entry = excluded.entry,"
-                " machine = excluded.machine, trouble = excluded.trouble, probed = excluded.probed",
+                "INSERT INTO nodes (name, entry, machine, trouble, probed, docker_seen)"
+                " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET"
+                " entry = excluded.entry, machine = excluded.machine, trouble = excluded.trouble,"
+                " probed = excluded.probed, docker_seen = excluded.docker_seen",
                 *(record.name, msgspec.json.encode(record.entry)),
-                *(msgspec.json.encode(record.machine), record.trouble, record.probed),
+                *(msgspec.json.encode(record.machine), record.trouble),
+                *(record.probed, record.docker_seen),
             )
             if record.trouble != (before.trouble if before else ""):
                 self._note(record.name, record.trouble or "back: a probe passed")
@@ -130,6 +141,7 @@ def _record(row: sqlite3.Row) -> NodeRecord:
         machine=msgspec.json.decode(row["machine"], type=Machine | None),
         trouble=row["trouble"],
         probed=row["probed"],
+        docker_seen=row["docker_seen"],
         drained=bool(row["drained"]),
         drain_reason=row["drain_reason"],
     )

@@ -4,8 +4,11 @@ import pytest
 
 from farm.engine.fleet import Fleet
 from farm.engine.leftovers import sweep
+from farm.jobs.environment import Container, Image
+from farm.jobs.request import Needs
 from farm.runs.again import reopen_run
-from tests.engine.works import Run, job, until
+from tests.engine.works import Run, Script, job, until
+from tests.rigs.images import DEVEL
 from tests.rigs.sandbox import wait_until
 
 
@@ -124,3 +127,20 @@ def test_the_next_run_stops_what_a_cancel_could_not_reach(ssh_node, work, monkey
 
     assert job_folders(ssh_node) == []
     wait_until(lambda: not ssh_node.processes(), "the node to be idle")
+
+
+def test_a_docker_engine_that_has_stopped_is_an_error_only_for_jobs_that_need_it(
+    own_docker_engine, local, monkeypatch
+):
+    monkeypatch.setenv("DOCKER_HOST", own_docker_engine.url)
+    inside = Script("true", Needs(environment=Container(Image(reference=DEVEL))))
+    run = Run(local("one"))
+    with Fleet(run.store, run.inventory) as fleet:
+        fleet.probe()
+        own_docker_engine.kill()
+        fleet.probe()
+
+    run.execute(job("inside", inside), job("bare", "true"))
+
+    assert run.states == {"inside": "error", "bare": "passed"}
+    assert "one: without Docker for now" in run.records["inside"].reason

@@ -53,7 +53,11 @@ expect = "hello"
 
 [target.linux-{cpu}]
 """
-COUNT = f'for n in $(seq {LINES}); do printf "count $n ${{TOKEN:0:5}}"; sleep 0.05; echo "${{TOKEN:5}}"; done'
+COUNT = f"""
+for n in $(seq {LINES}); do
+    printf "count $n ${{TOKEN:0:5}}"; sleep 0.05; echo "${{TOKEN:5}}"
+done
+"""
 ENV = {"FARM_GRACE": "3s", "TOKEN": "open-sesame", "SOURCE_DATE_EPOCH": "1700000000"}
 # The real command, but quicker to notice a silent network.
 FARM = "import farm.nodes.ssh_wire as w; w.SILENCE = 3; from farm.cli.main import main; main()"
@@ -140,7 +144,10 @@ class Trial:
     def _check_store(self):
         with closing(sqlite3.connect(self.home / "farm.db")) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-            twice = "SELECT job FROM attempts WHERE ending = 'judged' GROUP BY run, job HAVING count(*) > 1"
+            twice = (
+                "SELECT job FROM attempts WHERE ending = 'judged'"
+                " GROUP BY run, job HAVING count(*) > 1"
+            )
             assert database.execute(twice).fetchall() == [], "finished work was repeated"
         for blob in self.home.glob("blobs/??/*"):
             assert sha256(blob) == blob.name

@@ -39,6 +39,7 @@ CREATE TABLE IF NOT EXISTS nodes (
     machine BLOB,  -- JSON
     trouble TEXT NOT NULL DEFAULT '',
     probed REAL,
+    docker_seen REAL,
     drained INTEGER NOT NULL DEFAULT 0,
     drain_reason TEXT NOT NULL DEFAULT ''
 );
