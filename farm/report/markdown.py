@@ -15,7 +15,7 @@ from farm.report.wording import MARKS, duration, headline, printable, shell_comm
 
 _STEP_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
 # An underscore inside a word starts no emphasis, so `linux-x86_64` stays as it is.
-_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+_SPECIAL = re.compile(r"[\\`*\[\]<>~&$#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def markdown(report: Report) -> str:
@@ -93,16 +93,19 @@ def _table(shown: Table) -> Iterator[str]:
         yield _text(shown.note)
     if shown.rows:
         rules = ["---:" if cell.style == "number" else "---" for cell in shown.rows[0]]
-        lines = [map(_text, shown.columns), rules, *(map(_cell, row) for row in shown.rows)]
+        head = (_cell(Cell(column)) for column in shown.columns)
+        lines = [head, rules, *(map(_cell, row) for row in shown.rows)]
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _cell(cell: Cell) -> str:
     is_code = cell.style in ("code", "hash")
-    text = _code(cell.text).replace("|", r"\|") if is_code else _text(cell.text)
+    text = _code(cell.text) if is_code else _prose(cell.text)
     if cell.state in MARKS:
         text = f"{MARKS[cell.state]} {text}"
-    return f"{text} ({_text(cell.note)})" if cell.note else text
+    if cell.note:
+        text += f" ({_prose(cell.note)})"
+    return text.replace("|", r"\|")
 
 
 def _one_line(text: str) -> str:

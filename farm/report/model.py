@@ -176,7 +176,8 @@ class GpuSupport(Struct, frozen=True, kw_only=True):
     support: str  # "native", "jit", "some" or "none"
     generation: str = ""
     products: tuple[str, ...] = ()
-    note: str = ""
+    lacking: tuple[str, ...] = ()  # for "some": the first files and kernels that do not run
+    needs_cpu: str = ""  # this GPU is only found beside a CPU that the archive is not for
 
 
 class RunsOn(Struct, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """The tables on what was built: artifacts, where they run, and how they were tested."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from farm.audit.tables import SUPPORT_WORDS
 from farm.report.model import CHANGE_RULES, Artifact, Fatbin, JobReport, Launch, Report, RunsOn
@@ -9,6 +10,7 @@ from farm.report.wording import count, duration, size
 
 _SEVERITIES = ("error", "warning", "note")
 _MOST_FINDINGS = 200
+_NO = Cell("no", state="none")
 
 
 def artifacts(report: Report) -> Iterator[Table]:
@@ -33,15 +35,16 @@ def artifacts(report: Report) -> Iterator[Table]:
 def runs_on(report: Report) -> Iterator[Table]:
     with_gpu_code = [part for part in report.runs_on if part.gpus]
     gpus = {gpu.arch: gpu for part in with_gpu_code for gpu in part.gpus}
-    yield table(
-        "",
-        ("Arch", "GPUs", *(_label(report, part) for part in with_gpu_code)),
-        (
-            [code(arch), ", ".join(gpu.products), *(_support(part, arch) for part in with_gpu_code)]
-            for arch, gpu in gpus.items()
-        ),
-        grid=True,
-    )
+    rows = [
+        [code(arch), Cell(", ".join(gpu.products)), *(_support(p, arch) for p in with_gpu_code)]
+        for arch, gpu in gpus.items()
+    ]
+    too_old = len(list(takewhile(lambda row: set(row[2:]) == {_NO}, rows)))
+    if 1 < too_old < len(rows):
+        arch, products, *answers = rows[too_old - 1]
+        rows[:too_old] = [[code(f"≤ {arch.text}"), Cell(f"{products.text} and older"), *answers]]
+    labels = (_label(report, part) for part in with_gpu_code)
+    yield table("", ("Arch", "GPUs", *labels), rows, grid=True)
     yield table(
         "Oldest system",
         ("Archive", "Driver", "glibc", "libstdc++", "Distributions", "The user supplies"),
@@ -69,9 +72,12 @@ def _label(report: Report, part: RunsOn) -> str:
 
 def _support(part: RunsOn, arch: str) -> Cell:
     gpu = next((gpu for gpu in part.gpus if gpu.arch == arch), None)
-    if gpu is None:
-        return Cell("no", state="none")
-    return Cell(SUPPORT_WORDS.get(gpu.support, gpu.support), state=gpu.support, note=gpu.note)
+    if gpu is None or gpu.support == "none":
+        return _NO
+    if gpu.needs_cpu:
+        return Cell(f"needs {gpu.needs_cpu}", state="none")
+    lacking = f"not {'; '.join(gpu.lacking)}" if gpu.lacking else ""
+    return Cell(SUPPORT_WORDS.get(gpu.support, gpu.support), state=gpu.support, note=lacking)
 
 
 def fatbins(report: Report) -> Iterator[Table]:
@@ -117,7 +123,7 @@ def _arch_number(image: str) -> int:
 def _image(fatbin: Fatbin, image: str) -> Cell:
     if image in fatbin.missing:
         return state("missing")
-    return Cell("yes", state="passed") if image in fatbin.images else Cell("no", state="none")
+    return Cell("yes", state="passed") if image in fatbin.images else _NO
 
 
 def findings(report: Report) -> Iterator[Table]:
@@ -170,7 +176,7 @@ def launches(report: Report) -> Iterator[Table]:
     kinds = list(dict.fromkeys(_kind(launch) for job in jobs for launch in job.launches))
     yield table(
         "",
-        ("Test", "Host", *kinds, "Not launched", "Cold, warm"),
+        ("Test", "Host", *kinds, "No result", "Cold, warm"),
         (
             [
                 Cell(

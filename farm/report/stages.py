@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec import Struct
 
-from farm.audit.inspection import GpuSupport as AuditedGpu
 from farm.audit.inspection import Inspection
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Blobs, Entry
@@ -78,12 +77,11 @@ def runs_on(archive: Archive) -> Iterator[RunsOn]:
         return
     parts = {"": inspection.runs_on} | {scope.name: scope.runs_on for scope in inspection.scopes}
     for scope, part in parts.items():
-        has_code = any(gpu.support != "none" for gpu in part.gpus)
         yield RunsOn(
             target=archive.artifact.target,
             archive=archive.artifact.name,
             scope=scope,
-            gpus=tuple(map(_gpu, part.gpus)) if has_code else (),
+            gpus=msgspec.convert(part.gpus, tuple[GpuSupport, ...], from_attributes=True),
             driver=part.driver or "",
             jit_driver=part.jit_driver or "",
             glibc=part.glibc or "",
@@ -92,17 +90,6 @@ def runs_on(archive: Archive) -> Iterator[RunsOn]:
             libraries=part.libraries,
             bytes_by_arch={} if scope else {size.image: size.bytes for size in inspection.sizes},
         )
-
-
-def _gpu(gpu: AuditedGpu) -> GpuSupport:
-    lacking = f"lacks {', '.join(gpu.lacking)}" if gpu.lacking else ""
-    return GpuSupport(
-        arch=gpu.arch,
-        support=gpu.support,
-        generation=gpu.generation,
-        products=gpu.products,
-        note=f"needs {gpu.needs_cpu}" if gpu.needs_cpu else lacking,
-    )
 
 
 def changes(archive: Archive) -> Iterator[Change]:

@@ -50,12 +50,13 @@ def pauses(jobs: Iterable[JobReport]) -> list[Pause]:
 
 def critical_path(report: Report) -> list[JobReport]:
     """From the job that ended last, back through what each one waited for longest."""
-    ran = {job.id: job for job in report.jobs if job.started is not None}
+    ran = {job.id: job for job in report.jobs if job.started or job.state == "passed"}
     path: list[JobReport] = []
     choices = list(ran.values())
     while choices:
-        job = ran.pop(max(choices, key=_end).id)
-        path.append(job)
+        job = ran.pop(max(choices, key=lambda job: job.finished or _end(job)).id)
+        if job.started:  # one that was reused took no time, but leads on to those before it
+            path.append(job)
         choices = [ran[earlier] for earlier in job.after if earlier in ran]
     return path[::-1]
 

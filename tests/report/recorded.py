@@ -89,8 +89,10 @@ class RecordedRun:
         packed, outputs = f"package/{target}/{name}", Tree.of([archive, checksum, script])
         self.job(packed, targets=(target,), facts=facts, outputs=outputs)
         gpus = (
+            GpuSupport(arch="70", support="none", products=("V100",)),
             GpuSupport(arch="75", support="none", products=("T4",)),
             GpuSupport(arch="90", support="native", products=("H100",)),
+            GpuSupport(arch="121", support="native", products=("GB10",), needs_cpu="aarch64"),
         )
         inspection = Inspection(
             name=file,

@@ -109,6 +109,8 @@ def test_text_from_a_build_stays_text(run, capsys):
     assert "<script" not in render(report, "html")
     assert "<script>" in ElementTree.fromstring(render(report, "junit")).find(".//failure").text
     markdown = render(report, "md")
+    (row,) = (line for line in markdown.splitlines() if line.startswith("| ✗ error"))
+    assert len(re.findall(r"(?<!\\)\|", row)) == 5
     assert "````text\n<script>" in markdown
     assert not re.search(r"(?<!\\)(<script|\[x\])", re.sub(r"(?s)````.*?````", "", markdown))
     print_summary(report)
@@ -118,7 +120,11 @@ def test_text_from_a_build_stays_text(run, capsys):
 
 
 def test_release_notes_get_the_runs_on_table(report):
-    assert "| `90` | H100 | ✓ native code |" in runs_on_markdown(report, report.withheld[0].name)
+    assert runs_on_markdown(report, report.withheld[0].name).splitlines()[2:5] == [
+        "| `≤ 75` | T4 and older | no |",
+        "| `90` | H100 | ✓ native code |",
+        "| `121` | GB10 | needs aarch64 |",
+    ]
     assert runs_on_markdown(report, "another.zip") == ""
 
 
