@@ -62,3 +62,8 @@ CREATE TABLE IF NOT EXISTS cache_blobs (
     size INTEGER NOT NULL,
     PRIMARY KEY (key, sha256)
 ) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS node_sweeps (
+    node TEXT PRIMARY KEY,
+    time REAL NOT NULL
+);
