@@ -125,18 +125,15 @@ def compare(wheel: Path) -> bool:
         for path in sorted(binaries | set(ours)):
             mine, theirs = Counter(ours.get(path, [])), Counter(reference_images(folder / path))
             if mine != theirs:
-                problems.append(
-                    f"{path}: only farm {mine - theirs}, only cuobjdump {theirs - mine}"
-                )
+                problems.append(f"{path}: extra {mine - theirs}, lacking {theirs - mine}")
         errors = [finding for finding in inspection["findings"] if finding["severity"] == "error"]
         problems += [f"unconfirmed: {e}" for e in errors if not is_confirmed(e, wheel, folder)]
-    rules = Counter(finding["rule"] for finding in errors)
-    print(
-        f"{'DIFFERS' if problems else 'agrees '} {wheel.name}: CUDA {inspection['runs_on']['cuda']},"
-        f" {sum(map(len, ours.values()))} images, errors {dict(rules)}",
-        *problems,
-        sep="\n    ",
-    )
+    rules = dict(Counter(finding["rule"] for finding in errors))
+    images, cuda = sum(map(len, ours.values())), inspection["runs_on"]["cuda"]
+    verdict = "DIFFERS" if problems else "agrees "
+    print(f"{verdict} {wheel.name}: CUDA {cuda}, {images} images, errors {rules}", flush=True)
+    for problem in problems:
+        print(f"    {problem}")
     return not problems
 
 

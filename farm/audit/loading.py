@@ -35,7 +35,8 @@ def is_from_origin(entry: str) -> bool:
 def _load(root: Item, release: Release) -> Load:
     files = {root.path: root}
     known: set[str] = set()  # a name that was loaded once is not looked for again
-    outside, unreachable = [], []
+    outside: list[tuple[Item, str]] = []
+    unreachable: list[tuple[Item, str]] = []
     waiting: deque[tuple[Item, tuple[str, ...]]] = deque([(root, ())])
     while waiting:
         item, inherited = waiting.popleft()

@@ -15,6 +15,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     audit: Audit = Audit()
     archs: tuple[ArchList, ...] = ()  # a fatbin must hold all of one of these
     glibc: str = ""
+    cpu: str = ""  # "x86_64"; with none, the release's name tells
     cpu_level: str = ""
     previous: Inspection | None = None
     per_kernel: bool = False
@@ -22,7 +23,6 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     # Known only from a recipe.
     target: str = ""
-    cpu: str = ""
     version: str = ""
     name: str = ""  # of an archive that is stored under its hash
     has_kernel_sources: bool = False  # so NVRTC cannot be why it has no fatbins

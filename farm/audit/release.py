@@ -47,7 +47,7 @@ class Item(Struct, frozen=True, kw_only=True):
 
     @property
     def is_program(self) -> bool:
-        return bool(self.linkage and self.linkage.is_program and ".so" not in self.name)
+        return bool(self.linkage and self.linkage.is_program and ".so." not in f"{self.name}.")
 
     @property
     def is_nvidia(self) -> bool:

@@ -3,6 +3,7 @@
 from farm.binary.span import Span
 
 MACH_O_MAGIC = b"\xcf\xfa\xed\xfe"
+UNIVERSAL_MAGIC = b"\xca\xfe\xba\xbe"  # Mach-O for several CPUs, which is read as plain data
 _MACH_O_CPUS = {0x01000007: "x86_64", 0x0100000C: "aarch64"}
 _PE_CPUS = {0x8664: "x86_64", 0xAA64: "aarch64", 0x14C: "i386"}
 _LC_SEGMENT_64 = 0x19

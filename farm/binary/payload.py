@@ -6,7 +6,8 @@ from farm.binary import elf
 from farm.binary.image import Contents, Image, cubin_contents, ptx_contents
 from farm.binary.span import Damaged, Span
 
-LARGEST_UNPACKED = 64 << 20
+_LARGEST_UNPACKED = 64 << 20
+_LARGEST_RATIO = 256  # so that a small file cannot ask for hours of decompressing
 
 
 class Payload(Struct, frozen=True):
@@ -17,7 +18,8 @@ class Payload(Struct, frozen=True):
 
     @property
     def readable(self) -> bool:
-        fits = not self.image.compression or self.unpacked_size <= LARGEST_UNPACKED
+        most = min(_LARGEST_UNPACKED, self.stored.size * _LARGEST_RATIO)
+        fits = not self.image.compression or self.unpacked_size <= most
         return self.image.kind in ("sass", "ptx") and fits and not self.scrambled
 
     def contents(self) -> Contents:

@@ -14,9 +14,8 @@ from farm.binary.span import Damaged, Span
 
 Format = Literal["elf", "object", "static", "pe", "mach-o", "fatbin", "cubin", "ptx", "data"]
 
-_CPUS = {3: "i386", 21: "ppc64le", 22: "s390x", 40: "arm", 62: "x86_64", 183: "aarch64"}
-_CPUS |= {243: "riscv64"}
-_MAGICS = (elf.MAGIC, ar.MAGIC, fatbin.MAGIC, foreign.MACH_O_MAGIC, b"MZ")
+_CPUS = {3: "i386", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86_64", 183: "aarch64", 243: "riscv"}
+_MAGICS = (elf.MAGIC, ar.MAGIC, fatbin.MAGIC, foreign.MACH_O_MAGIC, foreign.UNIVERSAL_MAGIC, b"MZ")
 _GPU_FILES = (".fatbin", ".cubin", ".ptx")
 _LONGEST_MENTION = 200
 
@@ -55,7 +54,7 @@ def read_binary(file: Span, name: str) -> Binary:
 
 def mentions(file: Span, binary: Binary, words: Iterable[str]) -> dict[str, str]:
     """Which words occur outside the GPU code, each with the text that it first begins."""
-    sought = {word: word.encode() for word in words}
+    sought = {word: word.encode() for word in words if word}
     found = {}
     if not sought:
         return {}
@@ -86,11 +85,11 @@ def _read_elf(file: elf.Elf) -> Binary:
     if file.machine == elf.EM_CUDA:
         lone = fatbin.lone_image(image.cubin_image(file), image.cubin_contents(file))
         return Binary(format="cubin", fatbins=(lone,))
-    cpu = _CPUS.get(file.machine, f"machine {file.machine}")
+    cpu = _CPUS.get(file.machine, "")  # any other is no host's: code for AMD GPUs, or eBPF
     fatbins = tuple(elf_fatbins(file))
     text = file.section(".text")
     only_debug_data = text is not None and text.type == elf.SHT_NOBITS
-    if file.type not in (elf.ET_EXEC, elf.ET_DYN) or only_debug_data:
+    if file.type not in (elf.ET_EXEC, elf.ET_DYN) or only_debug_data or not cpu:
         return Binary(format="object", cpu=cpu, fatbins=fatbins)
     return Binary(format="elf", cpu=cpu, fatbins=fatbins, linkage=read_linkage(file))
 

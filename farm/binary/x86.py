@@ -55,7 +55,7 @@ def _codes(text: bytes) -> set[int]:
 def _features(codes: set[int]) -> dict[str, int]:
     from iced_x86 import Instruction, Mnemonic
 
-    found = {}
+    found: dict[str, int] = {}
     instruction = Instruction()
     for code in codes:
         instruction.code = code  # type: ignore[assignment]

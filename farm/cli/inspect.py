@@ -58,6 +58,7 @@ def command(
         archs=tuple(filter(None, [parse_archs(archs)])),
         glibc=glibc,
         cpu_level=cpu,
+        cpu="x86_64" if cpu else "",
         per_kernel=kernels,
         previous=inspect_path(against, Policy(audit=audit)) if against else None,
     )

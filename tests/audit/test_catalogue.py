@@ -33,7 +33,16 @@ def test_a_waiver_makes_a_note_with_its_reason(release):
 
 @pytest.mark.parametrize(
     "name",
-    ["libnvrtc-builtins.so.13.0", "libcublasLt.so.12", "libnccl.so.2", "libcudart_static.a", "libnppicc.so.12", "libcudnn_engines_precompiled.so.9", "libcudart-45da57e3.so.12", "cublas64_12.dll"],
+    [
+        "libnvrtc-builtins.so.13.0",
+        "libcublasLt.so.12",
+        "libnccl.so.2",
+        "libcudart_static.a",
+        "libnppicc.so.12",
+        "libcudnn_engines_precompiled.so.9",
+        "libcudart-45da57e3.so.12",
+        "cublas64_12.dll",
+    ],
 )
 def test_nvidias_libraries_are_known_by_name(name):
     assert is_nvidia(name)

@@ -11,7 +11,7 @@ from farm.audit.release import Item, Release
 from farm.audit.wheel import glibc_of_tag, platform_tags
 from farm.config.audit import RuleName
 from farm.cuda.versions import is_newer, version_key
-from farm.jobs.outcome import Finding
+from farm.jobs.outcome import Finding, Severity
 
 _LARGE_PAGE = 65536
 # A file that is named for a CPU is one of several, among which something chooses.
@@ -67,7 +67,7 @@ def check_cpu_level(release: Release, policy: Policy) -> Iterator[Finding]:
             yield finding("cpu-level", item.path, message)
         elif newer:
             message = f"holds {newer} code, {promise}; that is fine if it is chosen at run time"
-            severity = "note" if _asks_cpu(item) and policy.target else "warning"
+            severity: Severity = "note" if _asks_cpu(item) and policy.target else "warning"
             yield finding("cpu-level", item.path, message, severity)
 
 

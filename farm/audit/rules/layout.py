@@ -10,9 +10,11 @@ from farm.audit.release import Item, Release
 from farm.audit.survey import HOME_FOLDERS
 from farm.audit.tables import size_text
 from farm.config.values import size_bytes
-from farm.jobs.outcome import Finding
+from farm.jobs.outcome import Finding, Severity
 
 _SHARED_LIBRARY = re.compile(r".+\.so(\.\d+)*")
+_LINKER_SCRIPT = re.compile(r"\b(INPUT|GROUP) *\(")
+_ONLY_NAMED_SO = re.compile(r"(^|/)(man\d/|\._)")  # a manual page, or the metadata of macOS
 _LICENCE_FILE = re.compile(
     r"(.*/)?([\w.+-]*[._-])?(LICEN[CS]E|COPYING)([._-][\w.+-]+)?"  # LICENSE-MIT, zlib.LICENSE
     r"|(?i:.*licen[cs]e.*\.(txt|md|rst)|(.*/)?licen[cs]es/[\w./+-]+)"
@@ -29,8 +31,8 @@ def check_files(release: Release, policy: Policy) -> Iterator[Finding]:
             if real not in release.items and real not in release.folders:
                 where = "outside the release" if real is None else "not in the release"
                 message = f"points to {item.link}, which is {where}"
-                severity = "warning" if policy.has_companions and real is not None else None
-                yield finding("link-dangling", item.path, message, severity)
+                in_companion = policy.has_companions and real is not None
+                yield finding("link-dangling", item.path, message, "note" if in_companion else None)
         elif _SHARED_LIBRARY.fullmatch(item.name) and not item.binary and not item.damage:
             yield from _false_library(item)
         elif not item.executable:
@@ -57,7 +59,7 @@ def check_licences(release: Release, policy: Policy) -> Iterator[Finding]:
         for name in filter(_LICENCE_FILE.fullmatch, names):
             if not any(_is_named(path, name) for path in release.items):
                 message = f"names {name}, which is not in the release"
-                severity = "warning" if "/" in inside else None
+                severity: Severity = "warning" if "/" in inside else "error"
                 yield finding("licence-missing", notice.path, message, severity)
 
 
@@ -72,7 +74,7 @@ def _false_library(item: Item) -> Iterator[Finding]:
     if _SHARED_LIBRARY.fullmatch(item.text) and " " not in item.text:
         message = f"was a link to {item.text}, and is now a small text file"
         yield finding("link-flattened", item.path, message)
-    elif not re.search(r"\b(INPUT|GROUP) *\(", item.text) and not item.name.startswith("._"):
+    elif not _LINKER_SCRIPT.search(item.text) and not _ONLY_NAMED_SO.search(item.path):
         yield finding("damaged-file", item.path, "is named as a shared library, but is not one")
 
 
@@ -80,7 +82,7 @@ def _lost_mode(item: Item, release: Release) -> Iterator[Finding]:
     folder = posixpath.dirname(release.inside_top(item.path))
     in_bin = posixpath.basename(folder) in ("bin", "sbin")
     if item.is_program:
-        severity = "error" if in_bin or not folder else "warning"
+        severity: Severity = "error" if in_bin or not folder else "warning"
         yield finding("not-executable", item.path, "is a program with no exec bit", severity)
     elif folder == "bin" and item.text == "#!":
         severity = "warning" if "." in item.name else "error"  # it may be meant for `source`

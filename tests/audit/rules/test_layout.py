@@ -22,6 +22,7 @@ def test_links_to_files_and_folders_are_fine(release):
     (release / "var/empty").mkdir()
     (release / "cache").symlink_to("var/empty")
     os.link(library, release / "lib/libsame.so")
+    (release / "share/man/man8/ld.so.8").write_text(".TH LD.SO 8\n")
     (release / "lib/libscript.so").write_text("INPUT(libf.so.1)\n")
     assert release.findings() == []
 

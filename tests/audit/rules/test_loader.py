@@ -99,7 +99,8 @@ def test_an_unresolved_symbol(release):
 
 
 def test_a_plugin_may_count_on_what_loads_it(release):
-    uses = "double cos(double); int PyErr_Clear(), g(); int f(int x) { return cos(x) + PyErr_Clear() + g(); }"
+    uses = "double cos(double); int PyErr_Clear(), g();"
+    uses += "int f(int x) { return cos(x) + PyErr_Clear() + g(); }"
     release.library("lib/plugin.so", uses)
     assert release.findings() == ["error symbol-unresolved"]
     assert "needs g," in release.message
