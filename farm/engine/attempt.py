@@ -14,7 +14,7 @@ from farm.engine.joblog import AttemptLog
 from farm.engine.masking import fingerprint
 from farm.engine.patience import TRIES
 from farm.engine.scheduler import Grant
-from farm.engine.watcher import Watcher
+from farm.engine.watcher import Unwatched, Watcher
 from farm.engine.workbench import Workbench
 from farm.errors import Fault, NodeRefused, NodeUnreachable
 from farm.jobs.environment import Environment
@@ -66,6 +66,8 @@ class NodeTry:
             if self.attempt is None and (settled := self._begin(environment)) is not None:
                 return settled
             return self._see_through(watcher, listener)
+        except Unwatched:
+            return Outcome("cancelled")
         except Fault as fault:
             self._bench.raise_if_store_failed(fault)
             self._look_at_node(fault)
@@ -91,7 +93,7 @@ class NodeTry:
         self.starting = True
         try:
             if self._bench.stopping.is_set():
-                return Outcome("cancelled", "the run was cancelled")
+                raise Unwatched
             busy = self._start(request, prepared, site)
         finally:
             self.starting = False
@@ -132,9 +134,15 @@ class NodeTry:
 
     def _see_through(self, watcher: Watcher, listener: Listener) -> Outcome | OutOfMemory:
         assert self.attempt is not None
+        if self._bench.stopping.is_set():
+            if self._bench.store.runs.get(self._bench.run).cancel_requested:
+                self._host.remove(self.attempt.name)  # it landed too late for the cancel
+            raise Unwatched
         log = AttemptLog(self._log, self.attempt, self._bench.store.attempts)
         listener.waits("")
         end = watcher.follow(self.attempt.name, log, listener.waits)
+        if self._bench.stopping.is_set():
+            raise Unwatched
         if end.state == "lost":
             raise Fault(f"the job was lost: {end.reason or 'it left no exit code'}")
         if end.fault:

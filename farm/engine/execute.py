@@ -11,7 +11,7 @@ from farm.engine.cancel import cancel_jobs
 from farm.engine.dispatch import Dispatcher
 from farm.engine.execution import Execution
 from farm.engine.fleet import Fleet, side_by_side
-from farm.engine.leftovers import starts_lock
+from farm.engine.leftovers import starts_lock, sweep
 from farm.engine.workbench import Workbench
 from farm.errors import StoreError
 from farm.jobs.job import Job
@@ -20,6 +20,7 @@ from farm.store.home import Store
 from farm.store.lock import file_lock
 
 _FRESH_PROBE = 60.0  # seconds
+_SWEEP_EVERY = 6 * 3600.0  # which also keeps the nodes' caches within their bounds
 _LONGEST_START, _LONGEST_LAST_POLL = 10.0, 2.0  # that a cancel waits for
 
 
@@ -50,7 +51,10 @@ def execute_jobs(
             if any(job.id not in bench.outcomes for job in jobs):
                 bench.journal.info("cancelling")
                 cancel_jobs(fleet, run)
+                return
         cache.evict(cache_limit)
+        if due := [name for name in fleet.inventory if store.nodes.claim_sweep(name, _SWEEP_EVERY)]:
+            sweep(fleet, due)
     except (OSError, StoreError) as error:
         bench.raise_if_store_failed(error)
         raise

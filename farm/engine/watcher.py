@@ -19,6 +19,10 @@ _HINTED = 0.5  # where the node says when an attempt ends, polls only keep the l
 _FLEET_POLLS_A_SECOND = 30
 
 
+class Unwatched(Exception):
+    """The run was stopped before the attempt had ended."""
+
+
 class _Followed(Struct):
     log: AttemptLog
     tell: Callable[[str], None]
@@ -74,6 +78,7 @@ class Watcher:
             if not self._followed:
                 self._crowd.discard(self._node)
             if last:
+                self._fail(dict(self._followed), Unwatched())
                 return
 
     def _poll(self, followed: dict[str, _Followed]) -> float:

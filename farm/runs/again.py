@@ -1,5 +1,7 @@
 """Makes jobs of an earlier run due again, for `farm resume` and `farm retry`."""
 
+from farm.engine.joblog import JobLog
+from farm.engine.masking import Masker
 from farm.jobs.outcome import State
 from farm.store.home import Store
 from farm.store.lock import run_lock
@@ -22,6 +24,10 @@ def reopen_run(store: Store, run: int, *, failed: bool = False) -> bool:
         unfinished = not records or any(job.state in ("waiting", "running") for job in records)
         if not (due or unfinished or store.runs.get(run).verdict is None):
             return False
-        store.jobs.reopen(run, [job.id for job in records if job.id in due and job.finished])
+        ended = [job.id for job in records if job.id in due and job.finished]
+        store.jobs.reopen(run, ended)
         store.runs.reopen(run)
+        for log in (JobLog(store.log_path(run, id), Masker(())) for id in ended):
+            if log.size():
+                log.line("farm: running it again")
         return True

@@ -90,7 +90,11 @@ class Jobs:
         """Drop their outcomes, so that they run again."""
         with self._database.transaction():
             for job in jobs:
-                self.wait(run, job, "to be run again")
+                self._database.query(
+                    "UPDATE jobs SET state = 'waiting', reason = 'to be run again', node = NULL,"
+                    " started = NULL, finished = NULL, outcome = NULL WHERE run = ? AND id = ?",
+                    *(run, job),
+                )
 
     def past_times(self, project: str) -> dict[str, float]:
         """The seconds that each job took when it last passed with no help from the cache."""

@@ -110,6 +110,17 @@ class Nodes:
         rows = self._database.query("SELECT name, drain_reason FROM nodes WHERE drained")
         return {row["name"]: row["drain_reason"] for row in rows}
 
+    def claim_sweep(self, name: str, interval: float) -> bool:
+        """True once in each `interval` seconds. A node that is new to the store needs none."""
+        now = time.time()
+        self._database.query("INSERT OR IGNORE INTO node_sweeps VALUES (?, ?)", name, now)
+        return bool(
+            self._database.query(
+                "UPDATE node_sweeps SET time = ? WHERE node = ? AND time < ? RETURNING 1",
+                *(now, name, now - interval),
+            )
+        )
+
     def events(self, name: str, limit: int = 20) -> list[NodeEvent]:
         """Changes of health, newest first."""
         rows = self._database.query(

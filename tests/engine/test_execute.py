@@ -4,11 +4,15 @@ import json
 
 import pytest
 
+from farm.engine.fleet import Fleet
 from farm.errors import Fault, ProjectError
+from farm.jobs.environment import Bare
 from farm.jobs.outcome import Outcome
-from farm.jobs.request import GpuNeed, Needs
+from farm.jobs.request import GpuNeed, Needs, Request
 from farm.jobs.tree import Tree
+from farm.nodes.host import Claim
 from farm.runs.again import reopen_run
+from farm.store.home import Store
 from tests.engine.works import Call, Run, Script, job, until
 from tests.rigs.sandbox import wait_until
 
@@ -236,3 +240,22 @@ def test_a_slot_that_another_store_holds_is_waited_for(local, tmp_path):
             wait_until(lambda: ours.states["short"] == "passed", "the slot to come free")
 
     assert ours.records["short"].attempts == 1
+
+
+def test_now_and_then_a_run_sweeps_what_no_record_names_and_only_ours(run, local, tmp_path):
+    run.execute(job("first", "true"))
+    with (
+        Fleet(run.store, run.inventory) as ours,
+        Fleet(Store(tmp_path / "other"), run.inventory) as theirs,
+    ):
+        for name, host in (("ours", ours.host("one")), ("theirs", theirs.host("one"))):
+            prepared = host.prepare(Bare(), print)
+            assert (
+                host.start(name, Request(command=("true",)), prepared, Claim(of_slots=2), {})
+                is None
+            )
+    run.store.database.query("UPDATE node_sweeps SET time = 0")
+
+    Run(local("one")).execute(job("second", "true"))
+
+    assert [folder.stem for folder in tmp_path.glob("nodes/one/*/jobs/*")] == ["theirs"]

@@ -54,6 +54,7 @@ expect = "hello"
 [target.linux-{cpu}]
 """
 COUNT = f"""
+set -e
 for n in $(seq {LINES}); do
     printf "count $n ${{TOKEN:0:5}}"; sleep 0.05; echo "${{TOKEN:5}}"
 done
