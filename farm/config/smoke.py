@@ -42,6 +42,7 @@ class Smoke(Table, frozen=True, kw_only=True):
     together: tuple[str, ...] = ()  # other packages, unpacked into the same folder
     expect: str = ""  # text that the output must contain
     pattern: str = ""  # a regular expression that it must match
+    exit_code: Annotated[int, Meta(ge=0, le=123)] = 0  # for a --help that does not exit 0
     symbols: tuple[str, ...] = ()  # that `nm` must list in the program
     gpu: bool = False
     jit: bool = False  # it loads PTX on purpose, so it is not tried with PTX JIT off
@@ -60,6 +61,12 @@ class Smoke(Table, frozen=True, kw_only=True):
             re.compile(self.pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise BadValue("pattern", f"`pattern` is not a regular expression: {error}") from None
+        if self.exit_code and (self.server or not (self.expect or self.pattern)):
+            raise BadValue(
+                "exit_code",
+                "`exit_code` needs `expect` or `pattern`, and is not for a server",
+                fix="say what it prints, so that a failure with the same code cannot pass",
+            )
         if not seconds(self.timeout):
             raise BadValue("timeout", "a smoke test's `timeout` cannot be 0")
         for requirement in self.requirements:

@@ -28,7 +28,7 @@ def launch_settings(
     variables = {**(env or {}), **test.env}
     exports = "".join(f" export {name}={words([value])};" for name, value in variables.items())
     lines = [
-        f"timeout={seconds(test.timeout):g}",
+        f"timeout={seconds(test.timeout):g} exit_code={test.exit_code}",
         f"set_environment() {{ :;{exports} }}",
         f"with_run() {{ {command(test.run)}; }}",
     ]

@@ -40,6 +40,7 @@ def fetch_requirements(trial: Trial, context: Context, glibc: str) -> Tree:
     download = "download --quiet --no-input --disable-pip-version-check --only-binary=:all:"
     pip = subprocess.run(
         [sys.executable, "-m", "pip", *download.split(), f"--dest={folder}", *options],
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         errors="replace",

@@ -80,6 +80,12 @@ def _cause(
         return known.cause, known.fix
     if first.wrong_output and facts.gpu and re.search(r"(?i)\bcpu\b|fall", first.output):
         return "it fell back to the CPU", "make it fail when it cannot use the GPU, to see why"
+    usage = re.search(r"(?im)^\s*(usage|options)\b", first.output)
+    if usage and (code := re.fullmatch(r"exit code (\d\d?)", first.launch.reason)):
+        return (
+            "it starts, but exits non-zero after printing its usage",
+            f"if it is meant to, set `exit_code = {code[1]}` and `expect` on the test",
+        )
     return "", ""
 
 

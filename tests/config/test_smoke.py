@@ -21,6 +21,7 @@ files = { "bin/app" = "app" }
         ("run = []", "names no program"),
         ('run = ["/bin/sh"]', "not a path inside the archive"),
         ('pattern = "("', "not a regular expression"),
+        ("exit_code = 1", "needs `expect` or `pattern`"),
         ("timeout = 0", "cannot be 0"),
         ('requirements = ["torch>=2"]', "not pinned"),
         ('requirements = ["torch==2.9.0"]', "one version of Python"),

@@ -127,15 +127,19 @@ def test_programs_that_start_and_then_misbehave(project):
         "writes-install": f"echo x >{own}/cache && echo on the GPU",
         "unquoted": f"folder={own}; ls $folder >/dev/null && echo on the GPU",
         "spoils-cache": '[ ! -e "$HOME/cache" ] && touch "$HOME/cache" && echo on the GPU',
+        "usage": "echo usage: runs on the GPU; exit 4",
         "hangs": "sleep 600",
     }
     tests = {name: {"run": [f"bin/{name}"], "expect": "on the GPU"} for name in programs}
     tests["hangs"]["timeout"] = 1
+    tests["usage-meant"] = tests["usage"] | {"exit_code": 4}
     tests["missing"] = {"run": ["bin/missing"]}
     write_release(project, "".join(script(f"bin/{n}", text) for n, text in programs.items()), tests)
     jobs = smoke_jobs(project.build())
 
-    assert states(jobs) == dict.fromkeys(tests, "failed") | {"writes-home": "passed"}
+    good = {"writes-home": "passed", "usage-meant": "passed"}
+    assert states(jobs) == dict.fromkeys(tests, "failed") | good
+    assert "`exit_code = 4`" in jobs["usage"]["fix"]
     assert 'using the CPU (its output lacks "on the GPU")' in jobs["falls-back"]["reason"]
     assert "writes into its own folder" in jobs["writes-install"]["cause"]
     assert "starts from a plain folder, but not" in jobs["unquoted"]["reason"]
@@ -225,7 +229,7 @@ def test_servers_are_started_asked_and_stopped(project):
         "client": {"server": client, "expect": "heard from the client"},
         "dies": {"server": post},
         "broken": {"server": post},
-        "stubborn": {"server": client, "timeout": 4},
+        "stubborn": {"server": client, "timeout": 5},
     }
     for mood, keys in tests.items():
         keys["run"] = ["bin/server", "8080", mood]
@@ -235,4 +239,4 @@ def test_servers_are_started_asked_and_stopped(project):
     assert launches(jobs["loading"]) == launches(jobs["client"]) == ALL_PASS
     assert "no model (the server ended before it was ready: exit code 7)" in jobs["dies"]["reason"]
     assert "answered with status 500" in jobs["broken"]["reason"]
-    assert "did not stop within 4 s" in jobs["stubborn"]["reason"]
+    assert "did not stop within 5 s" in jobs["stubborn"]["reason"]

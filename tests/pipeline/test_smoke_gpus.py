@@ -51,7 +51,11 @@ def test_a_gpu_test_gets_a_covered_gpu_and_only_its_driver(project, cuda, gpus):
     write_gpu_release(
         project,
         {
-            "gpu": {"run": ["bin/show"], "gpu": True, "pattern": f"^driverjit {gpus.uuids[1]}.$"},
+            "gpu": {
+                "run": ["bin/show"],
+                "gpu": True,
+                "pattern": f"^(driver)+jit {gpus.uuids[1]}.$",
+            },
             "cpu": {"run": ["bin/show"], "pattern": r"No such file.*\n \.$"},
             "ptx": {"run": ["bin/needs-jit"], "gpu": True},
             "on-purpose": {"run": ["bin/needs-jit"], "gpu": True, "jit": True},

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Launches one test once, the way a user would: smoke-launch.sh TEST MODE INSTALL SCRATCH
 # TEST is a file of settings. What the program prints goes to stdout. stderr gets the verdict,
-# as KEY=VALUE lines; `status` is the last, so that its absence tells of a broken room.
+# as KEY=VALUE lines. The last is `status`, 0 for the expected exit code; a broken room has none.
 # shellcheck disable=SC2034,SC2154,SC2317  # TEST holds the settings, and calls `start`
 mode=$2 FARM_INSTALL=$3 scratch=$4
 emulator=${FARM_EMULATOR:-} top=${FARM_TOP:-}
@@ -129,4 +129,6 @@ watchdog=$!
 (with_run start "$mode") 2>&1 </dev/null &
 watch $!
 finish $!
+[ "$status" != "$exit_code" ] || end 0
+[ "$status" != 0 ] || end 0 "exit code 0, not $exit_code"
 end "$status"
