@@ -3,13 +3,14 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 
 from farm.config.recipe import Recipe
 from farm.errors import FarmError
 from farm.jobs.outcome import Verdict
-from farm.report.files import report_path
+from farm.report.files import render
 from farm.report.model import Report
 from farm.report.wording import headline, printable
 from farm.runs.git import commits_between
@@ -117,7 +118,10 @@ def _link(store: Store, recipe: Recipe, report: Report | None) -> str:
         return dashboard
     if dashboard:
         return f"{dashboard}/runs/{report.run}"
-    return report_path(store, report.run).as_uri()
+    page = store.run_folder(report.run) / "report.html"
+    with suppress(OSError):  # a full disk is just what a notice must still get out about
+        page.write_text(render(report, "html"), encoding="utf-8")
+    return page.as_uri()
 
 
 def _send(recipe: Recipe, receiver: str, notice: Notice) -> bool:

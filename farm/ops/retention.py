@@ -43,11 +43,11 @@ class Collected(Struct, frozen=True, kw_only=True):
 
 def collect_garbage(store: Store, limits: Limits, *, dry_run: bool = False) -> Collected:
     now = time.time()
-    live = [record for record in store.runs.unfinished() if is_live(store, record.id)]
+    records = store.runs.latest(limit=-1)
+    live = [record for record in records if is_live(store, record.id)]  # or being published
     if not (dry_run or live):  # a live run may be between a cache hit and its record of it
         store.cache.evict()
     used = store.cache.blobs()
-    records = store.runs.latest(limit=-1)
     removed, freed = [], 0
     for surplus in _surplus(store, records, limits, now):
         size = _folder_size(store.run_folder(surplus.run))
@@ -106,22 +106,18 @@ def _pinned(store: Store, records: list[RunRecord]) -> set[int]:
     nightlies = Nightlies(store.database)
     for nightly in nightlies.all():
         last = nightlies.last_with_run(nightly.folder)
-        pinned.update(filter(None, [last and last.run, nightlies.last_good_run(nightly.folder)]))
+        needed = (last.run if last else None, nightlies.last_good_run(nightly.folder))
+        pinned.update(run for run in needed if run)
     return pinned
 
 
 def _remove(store: Store, run: int) -> bool:
     """False if it was retried or published since it was chosen."""
     with suppress(UsageError), run_lock(store, run):
-        with store.database.transaction():
-            gone = store.database.query(
-                "DELETE FROM runs WHERE id = ? AND verdict IS NOT NULL"
-                " AND id NOT IN (SELECT run FROM publications) RETURNING id",
-                run,
-            )
-        if gone:
+        if store.runs.get(run).verdict and not Releases(store.database).of_run(run):
+            store.database.query("DELETE FROM runs WHERE id = ?", run)
             shutil.rmtree(store.run_folder(run))
-        return bool(gone)
+            return True
     return False
 
 

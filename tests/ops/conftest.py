@@ -40,7 +40,8 @@ def cron(tmp_path):
 @pytest.fixture(scope="session")
 def _three_runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("built")
-    project, env = Project(root / "project"), {"FARM_HOME": str(root / "home")}
+    project = Project(root / "project")
+    env = {"FARM_HOME": str(root / "home"), "FARM_LOCKS": str(root / "locks")}
     # Past 5 MiB, an upload to S3 goes in parts.
     (project.folder / "data").write_bytes(random.Random(1).randbytes(6 << 20))
     commit(project, "Say hello", hello_c=PROGRAM, farm_toml=RECIPE)

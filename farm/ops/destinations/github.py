@@ -86,7 +86,7 @@ class GitHubDestination:
             file=asset.file,
         )
         self._files[name] = self._api.read(response, _File)
-        if self._files[name].name != name:
+        if self._files[name].name != name:  # as it does with `~`
             self.remove(name)
             raise Fault(f"GitHub would rename {asset.name}", fix="give the file a plainer name")
 

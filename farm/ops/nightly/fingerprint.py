@@ -29,6 +29,7 @@ def fingerprint(store: Store, inputs: RunInputs) -> str:
         snapshot.source.tree.digest(),
         snapshot.version.replace(inputs.options.version_suffix, ""),
         snapshot.archs,
+        snapshot.dockerfiles,
         replace(inputs.recipe, nightly=Nightly(), notify=Notify(), publish=Publish()),
         [_lasting(node) for node in snapshot.nodes],
         images,

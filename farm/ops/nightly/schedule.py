@@ -15,6 +15,7 @@ from cronsim import CronSim, CronSimError
 from farm.errors import FarmError, UsageError
 
 _LONGEST_COMMAND = 990  # cron cuts or refuses one of 1000 bytes
+_SETTINGS = ("FARM_CACHE_SIZE", "FARM_GRACE", "FARM_LOCKS")
 _WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
 _SHORTHANDS = {
     "@hourly": "0 * * * *",
@@ -114,7 +115,8 @@ def _command() -> list[str]:
 
 def _variables(home: Path) -> dict[str, str]:
     folders = dict.fromkeys(path for path in os.get_exec_path() if path.startswith("/"))
-    return {"FARM_HOME": str(home), "PATH": ":".join(filter(os.path.isdir, folders))}
+    settings = {name: os.environ[name] for name in _SETTINGS if os.environ.get(name)}
+    return {"FARM_HOME": str(home), **settings, "PATH": ":".join(filter(os.path.isdir, folders))}
 
 
 def _quoted(word: str) -> str:

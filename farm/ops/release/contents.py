@@ -16,7 +16,7 @@ from farm.ops.release.notes import release_notes
 from farm.ops.release.provenance import provenance
 from farm.ops.release.sbom import bill_of_materials
 from farm.ops.release.templates import fill_template, read_text
-from farm.report.model import Report
+from farm.report.model import File, Report
 from farm.runs.inputs import RunInputs
 from farm.store.home import Store
 
@@ -75,7 +75,8 @@ def signed(
 
 def _tested(store: Store, report: Report) -> Iterator[Entry]:
     for artifact in report.artifacts:
-        for file in (artifact, *artifact.extras):
+        archive = File(name=artifact.name, sha256=artifact.sha256, bytes=artifact.bytes)
+        for file in (archive, *artifact.extras):
             if not store.blobs.verify(file.sha256):
                 raise StoreError(
                     f"the store's copy of {file.name} is missing, or is not what was tested",
@@ -102,7 +103,7 @@ def _joined(*groups: Iterable[Entry]) -> Tree:
     """A release is one flat folder, on disks and sites that may ignore letter case."""
     by_name: dict[str, Entry] = {}
     for entry in (entry for group in groups for entry in group):
-        if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._+-]{0,198}[A-Za-z0-9_+-])?", entry.path):
+        if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9._+~-]{0,198}[A-Za-z0-9_+-])?", entry.path):
             raise UsageError(
                 f"{entry.path!r} cannot be the name of a released file",
                 fix="use letters, digits and `._+-`, with a letter or digit first",

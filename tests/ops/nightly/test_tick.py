@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -91,13 +92,13 @@ def test_real_cron_builds_skips_and_tells_of_a_break_and_its_fix(
 
 
 def test_it_is_quiet_in_an_empty_environment_and_keeps_a_rolling_release(
-    nightly, upstream, receiver, farm_home, tmp_path
+    nightly, receiver, tmp_path
 ):
     def tick():
         done = subprocess.run(
             [sys.executable, "-m", "farm", "nightly"],
             cwd=nightly.folder,
-            env={"FARM_HOME": str(farm_home)},
+            env={name: os.environ[name] for name in ("FARM_HOME", "FARM_LOCKS")},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             start_new_session=True,
