@@ -78,10 +78,10 @@ class Dispatcher:
         self.tries: dict[str, NodeTry] = {}
         self.removals = 0
 
-    def submit(self, job: Job, needs: Needs, priority: float) -> None:
+    def submit(self, job: Job, needs: Needs, priority: float, seconds: float) -> None:
         history = self._history(job)
-        faulted = frozenset(history.faults)
-        self._queue(history, Ticket(job=job.id, needs=needs, priority=priority, faulted=faulted))
+        ticket = Ticket(job=job.id, needs=needs, priority=priority, seconds=seconds)
+        self._queue(history, replace(ticket, faulted=frozenset(history.faults)))
 
     def ran_out_of_memory(self, job: Job, cores: int) -> None:
         self._history(job).most_cores = max(1, cores // 2)

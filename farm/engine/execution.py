@@ -30,7 +30,8 @@ class Execution:
         self._fleet = fleet
         self._graph = Graph(jobs, bench.outcomes)
         project = self._store.runs.get(bench.run).project
-        self._priorities = self._graph.priorities(self._store.jobs.past_times(project))
+        self._seconds = self._graph.estimates(self._store.jobs.past_times(project))
+        self._priorities = self._graph.priorities(self._seconds)
         self._mailbox = Mailbox()
         self._changed: deque[Job] = deque()
         self._ready: list[Job] = []
@@ -119,7 +120,9 @@ class Execution:
                 if isinstance(needs, Outcome):
                     self._finish(job, needs)
                 else:
-                    self.dispatcher.submit(job, needs, self._priorities[job.id])
+                    self.dispatcher.submit(
+                        job, needs, self._priorities[job.id], self._seconds[job.id]
+                    )
 
     def _run_here(self, job: Job) -> None:
         def ended(outcome: Outcome) -> None:

@@ -5,9 +5,11 @@ from graphlib import TopologicalSorter
 from statistics import median
 
 from farm.engine.placement import some_names
-from farm.jobs.job import Job
+from farm.jobs.job import Job, Stage
 from farm.jobs.outcome import Outcome
 
+_GUESSES: dict[Stage, float] = {"build": 600}
+_GUESS, _SHORTEST = 30.0, 0.001
 _ENDED = {
     "failed": "failed",
     "error": "ended in an error",
@@ -61,12 +63,20 @@ class Graph:
         why = f": {outcome.reason}" if outcome.state == "not-run" else ""
         return Outcome("not-run", f"{cause.id} {_ENDED[outcome.state]}{why}")
 
-    def priorities(self, past_times: Mapping[str, float]) -> dict[str, float]:
+    def estimates(self, past_times: Mapping[str, float]) -> dict[str, float]:
+        """Seconds for each job: its own last time, or else what is usual for its stage."""
+        known: dict[Stage, list[float]] = {}
+        for id in self.jobs.keys() & past_times.keys():
+            known.setdefault(self.jobs[id].stage, []).append(past_times[id])
+        usual = _GUESSES | {stage: median(times) for stage, times in known.items()}
+        return {
+            id: max(_SHORTEST, past_times.get(id, usual.get(job.stage, _GUESS)))
+            for id, job in self.jobs.items()
+        }
+
+    def priorities(self, seconds: Mapping[str, float]) -> dict[str, float]:
         """For each job, the seconds from its start to the end of the longest chain after it."""
-        known = [past_times[id] for id in self.jobs if id in past_times]
-        usual = median(known) if known else 1.0
         chain: dict[str, float] = {}
         for id in reversed(self._order):
-            rest = max((chain[other] for other in self._next[id]), default=0.0)
-            chain[id] = past_times.get(id, usual) + rest
+            chain[id] = seconds[id] + max((chain[other] for other in self._next[id]), default=0.0)
         return chain

@@ -12,11 +12,15 @@ from farm.engine.placement import Candidates, candidates, fitting_gpus, some_nam
 from farm.jobs.machine import Machine, Node
 from farm.jobs.request import Needs
 
+_MUCH_SHORTER = 0.25  # such a job is waited for, not shared with
+_ROUNDING = 1e-6
+
 
 class Ticket(Struct, frozen=True, kw_only=True):
     job: str
     needs: Needs
     priority: float = 0  # the higher goes first
+    seconds: float = 1  # a guess, by which wide jobs divide a node
     faulted: frozenset[str] = frozenset()  # nodes that have let it down
     most_slots: int = 0  # for a wide job on a node that others use too; 0: no bound
 
@@ -30,6 +34,7 @@ class Grant(Struct, frozen=True, kw_only=True):
     memory_mib: int = 0
     gpus: tuple[str, ...] = ()  # any one of these
     wide: bool = False
+    seconds: float = math.inf
 
 
 class Scheduler:
@@ -39,7 +44,9 @@ class Scheduler:
         self._queue: list[Ticket] = []
         self._tickets: dict[str, Ticket] = {}
         self._candidates: dict[str, Candidates] = {}
-        self._wide_coming: defaultdict[str, float] = defaultdict(float)  # likely number, by node
+        # By node: how many waiting wide jobs it is likely to get, and their seconds.
+        self._coming: defaultdict[str, float] = defaultdict(float)
+        self._coming_seconds: defaultdict[str, float] = defaultdict(float)
         self._grants: defaultdict[str, dict[str, Grant]] = defaultdict(dict)
         self._used: Counter[str] = Counter()
         self.paused: set[tuple[str, str]] = set()  # a job, and a node not to offer it for now
@@ -48,7 +55,8 @@ class Scheduler:
     def set_nodes(self, nodes: Iterable[Node], lapsed: Mapping[str, Node] | None = None) -> None:
         self.nodes, self._lapsed = tuple(nodes), lapsed
         self._scarce = _only_ones_with_their_gpu(self.nodes) - set(self._clusters)
-        self._wide_coming.clear()
+        self._coming.clear()
+        self._coming_seconds.clear()
         for ticket in self._queue:
             self._place(ticket)
 
@@ -118,7 +126,8 @@ class Scheduler:
     def _count_wide(self, ticket: Ticket, sign: int) -> None:
         nodes = self._candidates[ticket.job].nodes if ticket.needs.wide else ()
         for node in nodes:
-            self._wide_coming[node.name] += sign / len(nodes)
+            self._coming[node.name] += sign / len(nodes)
+            self._coming_seconds[node.name] += sign * ticket.seconds / len(nodes)
 
     def _best_grant(self, ticket: Ticket, nodes: list[Node], offered: set[str]) -> Grant | None:
         if not ticket.needs.wide:
@@ -139,13 +148,29 @@ class Scheduler:
         return max(fitting, key=lambda g: (g.node not in self._scarce, g.cores), default=None)
 
     def _share(self, ticket: Ticket, node: Node) -> int:
-        """The node's slots, divided among the wide jobs that run on it or are likely to."""
+        """The node's slots, divided among the wide jobs that run on it or are likely to.
+
+        A share is kept to the end, so a long build gives up little for a short check.
+        """
         if node.name in self._clusters:
             return 1
-        held = [grant.slots for grant in self._grants[node.name].values() if grant.wide]
+        held = [
+            grant.slots
+            for grant in self._grants[node.name].values()
+            if grant.wide and grant.seconds >= _MUCH_SHORTER * ticket.seconds
+        ]
         room = self._room(ticket.needs, node)
-        fair = math.ceil(room / (len(held) + math.ceil(self._wide_coming[node.name] - 1e-6)))
+        fair = math.ceil(room / (1 + len(held) + self._rivals(ticket, node)) - _ROUNDING)
         return max(0, min(fair, room - sum(held), ticket.most_slots or fair))
+
+    def _rivals(self, ticket: Ticket, node: Node) -> float:
+        """How many other waiting wide jobs the node is likely to get. Shorter ones count less."""
+        others = math.ceil(self._coming[node.name] - _ROUNDING) - 1
+        if not others:
+            return 0
+        own = 1 / len(self._candidates[ticket.job].nodes)
+        seconds = self._coming_seconds[node.name] - own * ticket.seconds
+        return others * min(1, seconds / (self._coming[node.name] - own) / ticket.seconds)
 
     def _grant(self, ticket: Ticket, node: Node, slots: int) -> Grant:
         needs, machine = ticket.needs, _machine(node)
@@ -161,6 +186,7 @@ class Scheduler:
             memory_mib=max(needs.memory_mib, machine.memory_mib * slots // parts),
             gpus=tuple(gpu.uuid for gpu in fitting_gpus(needs.gpu, machine)) if needs.gpu else (),
             wide=needs.wide,
+            seconds=ticket.seconds,
         )
 
     def _room(self, needs: Needs, node: Node) -> int:

@@ -14,7 +14,8 @@ from farm.jobs.request import Needs
 def simulate(jobs: Sequence[Job], seconds: Mapping[str, float], nodes: Sequence[Node]) -> float:
     """The seconds until all have ended, if each passes in its `seconds` wherever it runs."""
     graph, scheduler = Graph(jobs, {}), Scheduler(nodes)
-    priorities = graph.priorities(seconds)
+    guesses = graph.estimates(seconds)
+    priorities = graph.priorities(guesses)
     ends: list[tuple[float, str]] = []
     grants: dict[str, Grant] = {}
     now, changed = 0.0, list(jobs)
@@ -22,7 +23,8 @@ def simulate(jobs: Sequence[Job], seconds: Mapping[str, float], nodes: Sequence[
         for job in (job for job in changed if not graph.waits_for(job)):
             needs = job.work.needs(None) if isinstance(job.work, NodeWork) else None
             if isinstance(needs, Needs):
-                scheduler.submit(Ticket(job=job.id, needs=needs, priority=priorities[job.id]))
+                chain, own = priorities[job.id], guesses[job.id]
+                scheduler.submit(Ticket(job=job.id, needs=needs, priority=chain, seconds=own))
             else:
                 heapq.heappush(ends, (now + seconds[job.id], job.id))
         for grant in scheduler.assign():

@@ -31,6 +31,25 @@ def test_wide_jobs_take_a_node_each_when_there_are_enough():
     assert {(g.node, g.cores) for g in grants.values()} == {("a", 8), ("b", 8)}
 
 
+def test_a_long_build_gives_up_little_for_a_short_check():
+    scheduler = Scheduler([node("a", cores=32)])
+    scheduler.submit(Ticket(job="build", needs=WIDE, seconds=600))
+    scheduler.submit(Ticket(job="check", needs=WIDE, seconds=30))
+
+    assert [grant.cores for grant in scheduler.assign()] == [31, 1]
+
+
+def test_a_long_build_waits_out_a_short_check_rather_than_take_what_is_left():
+    scheduler = Scheduler([node("a")])
+    checks = assign(scheduler, x=WIDE, y=WIDE)
+    scheduler.submit(Ticket(job="build", needs=WIDE, seconds=600))
+
+    scheduler.release(checks["x"])
+    assert scheduler.assign() == []
+    scheduler.release(checks["y"])
+    assert [grant.cores for grant in scheduler.assign()] == [8]
+
+
 def test_with_one_slot_any_job_gets_all_the_cores():
     assert assign(Scheduler([node("a", slots=1)]), x=NARROW)["x"].cores == 8
 
