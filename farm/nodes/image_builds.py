@@ -6,7 +6,6 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Iterable
-from pathlib import PurePosixPath
 from typing import IO, Any
 
 import docker
@@ -96,7 +95,8 @@ def _write_context(image: Image, blobs: BlobStore, file: IO[bytes]) -> None:
     ignored = PatternMatcher([line for line in lines if line and not line.startswith("#")])
     with tarfile.open(fileobj=file, mode="w") as archive:
         for entry in image.context:
-            if entry.path != image.dockerfile and ignored.matches(PurePosixPath(entry.path)):
+            is_ignored = ignored.matches(entry.path)  # type: ignore[arg-type]
+            if is_ignored and entry.path != image.dockerfile:
                 continue
             member = tarfile.TarInfo(entry.path)
             member.mode = 0o644 if entry.kind == "file" else 0o755

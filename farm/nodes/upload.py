@@ -57,7 +57,8 @@ class Uploads:
             total += batch[entry]
         if batch or extra:
             self._send_batch(batch, extra)
-        self._shell.call("farm_note_plan", digest, plan_name, lane="bulk")
+        size = sum(entry.size for entry in files.values())
+        self._shell.call("farm_note_plan", digest, plan_name, str(size), lane="bulk")
 
     def _send_batch(self, sizes: Mapping[Entry, int], extra: bytes) -> None:
         headers = {entry: tars.header(entry.content, size=size) for entry, size in sizes.items()}
@@ -78,7 +79,8 @@ class Uploads:
             yield bytes(pending) + end
 
         try:
-            self._shell.call("farm_receive_blobs", lane="bulk", payload=Payload(total, chunks()))
+            payload = Payload(total, chunks())
+            self._shell.call("farm_receive_blobs", str(total), lane="bulk", payload=payload)
         except NodeUnreachable:
             raise
         except Fault as fault:

@@ -61,12 +61,22 @@ def test_a_corrupted_transfer_lands_nothing_and_can_be_repeated(local, monkeypat
     assert local.blobs.path(there_and_back()).read_bytes() == b"a" * 9999
 
 
-def test_a_damaged_blob_on_the_node_is_a_fault_once(local):
-    local.output("true", inputs=inputs(local, a=b"good"))
-    scribble(local.root / "blobs" / hashlib.sha256(b"good").hexdigest())
-    again = inputs(local, b=b"good")
-    assert "does not match its hash" in local.run("cat in/b", inputs=again).progress.fault
-    assert local.output("cat in/b", inputs=again) == "good"
+@pytest.mark.parametrize("times", [1, 5_000_000])  # large inputs are hashed by another program
+def test_a_damaged_blob_on_the_node_is_a_fault_once(local, times):
+    data, script = b"good" * times, "head -c 4 in/b"
+    local.output("true", inputs=inputs(local, a=data))
+    scribble(local.root / "blobs" / hashlib.sha256(data).hexdigest())
+    again = inputs(local, b=data)
+    assert "does not match its hash" in local.run(script, inputs=again).progress.fault
+    assert local.output(script, inputs=again) == "good"
+
+
+def test_a_copy_from_before_a_restart_is_made_again(local):
+    given = inputs(local, a=b"good")
+    first = local.output("cd -P in; pwd", inputs=given)
+    [made] = local.root.glob("trees/*/made")
+    made.write_text(f"{os.uname().nodename} an-earlier-boot\n")
+    assert local.output("cd -P in; pwd", inputs=given) != first
 
 
 def test_a_damaged_blob_in_the_store_is_named(local):

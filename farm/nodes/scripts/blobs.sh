@@ -11,18 +11,18 @@ farm_lacking_blobs() {
     for name; do [ -e "blobs/$name" ] || echo "$name"; done
 }
 
-# Standard input is a tar of blobs. None lands unless all match their names.
+# BYTES: standard input is a tar of blobs. None lands unless all match their names.
 farm_receive_blobs() (
     incoming=$farm_root/incoming/$farm_mark
     trap 'cd / && rm -rf "$incoming"' EXIT
     mkdir "$incoming" && cd "$incoming" && tar -xmof - || exit
-    printf '%s\0' * | farm_verify || exit
+    printf '%s\0' * | farm_verify "$1" || exit
     printf '%s\0' * | xargs -0 sh -c 'mv -f "$@" ../../blobs/' sh
 )
 
-# DIGEST PLAN
+# DIGEST PLAN BYTES
 farm_note_plan() {
-    echo "$2" >"trees/$1.plan.$farm_mark" && mv -f "trees/$1.plan.$farm_mark" "trees/$1.plan"
+    echo "$2 $3" >"trees/$1.plan.$farm_mark" && mv -f "trees/$1.plan.$farm_mark" "trees/$1.plan"
 }
 
 # FOLDER: five lists, each ended by "MARK:". Files, their hashes in that order, those that can be

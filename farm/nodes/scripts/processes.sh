@@ -26,16 +26,22 @@ farm_within() {
     return "${status:-1}"
 }
 
+# Sets farm_boot to a word that changes when this machine restarts.
+farm_read_boot() {
+    { read -r farm_boot </proc/sys/kernel/random/boot_id; } 2>/dev/null ||
+        farm_boot=$(sysctl -n kern.bootsessionuuid 2>/dev/null) || farm_boot=unknown
+}
+
 # PID: sets farm_identity to what tells this process from any other that had or will have its pid,
 # also across a reboot. Fails if it has ended.
 farm_identify() {
-    local stat boot
+    local stat
     if [ -d /proc/self ]; then
         { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
-        { read -r boot </proc/sys/kernel/random/boot_id; } 2>/dev/null
+        farm_read_boot
         # shellcheck disable=SC2086
         set -- ${stat##*) }
-        farm_identity=${boot-}/${20}
+        farm_identity=$farm_boot/${20}
     else
         # shellcheck disable=SC2046
         set -- $(ps -o state= -o lstart= -p "$1")

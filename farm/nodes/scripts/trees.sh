@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # Input trees, built from the blob cache and shared by digest. In trees/:
-#   DIGEST.plan    the name of the blob that describes the tree
+#   DIGEST.plan    the name of the blob that describes the tree, and the tree's size
 #   DIGEST.now     the name of the current copy; written at each use, so its age is the tree's
 #   DIGEST-X/      a copy: tree/, the stamp `made`, and `use`, which its users lock
 
@@ -19,10 +19,15 @@ farm_hash() {
     fi
 }
 
-# Deletes those of the blobs in this folder, named on standard input, that belie their names.
+# [BYTES]: deletes those blobs in this folder, named on standard input, that belie their names.
 farm_verify() {
-    local damaged
-    damaged=$(set -o pipefail && farm_hash | awk '$1 != $2 { print $2 }') || return
+    local damaged hash=(farm_hash)
+    # OpenSSL is slower to start, and then at least twice as fast.
+    if [ "${1:-0}" -gt 16000000 ] && openssl dgst -sha256 -r </dev/null >/dev/null 2>&1; then
+        hash=(xargs -0 openssl dgst -sha256 -r)
+    fi
+    damaged=$(set -o pipefail && "${hash[@]}" | awk '{ sub(/\*/, "") } $1 != $2 { print $2 }') ||
+        return
     [ -n "$damaged" ] || return 0
     # shellcheck disable=SC2086
     rm -f $damaged
@@ -37,25 +42,29 @@ farm_level() {
 
 # DIGEST COPY. The plan is a tar of hard links to blobs, so no file costs a process.
 farm_build_tree() {
-    local plan stage=stage/$1 copy=trees/$2
-    read -r plan <"trees/$1.plan" &&
+    local plan bytes stage=stage/$1 copy=trees/$2
+    read -r plan bytes <"trees/$1.plan" &&
         farm_delete "$stage" "$copy" &&
         printf '%s\0' "$plan" | (cd blobs && farm_verify) &&
         tar -xzmof "blobs/$plan" &&
-        { [ ! -s "$stage/blobs" ] || (cd blobs && farm_verify) <"$stage/blobs"; } &&
+        { [ ! -s "$stage/blobs" ] || (cd blobs && farm_verify "$bytes") <"$stage/blobs"; } &&
         mkdir "$copy" &&
         cp -RP "$stage/tree" "$copy/tree" &&
         farm_level "$copy/tree" 444 &&
         { [ ! -s "$stage/programs" ] || (cd "$copy/tree" && xargs -0 chmod 555) <"$stage/programs"; } &&
         find "$copy/tree" -type d -exec chmod 555 {} + &&
         farm_delete "$stage" &&
-        : >"$copy/made"
+        farm_read_boot && echo "$HOSTNAME $farm_boot" >"$copy/made"
 }
 
-# COPY: root can write to a read-only file, but cannot hide that it did.
+# COPY: root can write to a read-only file, but cannot hide that it did. A copy from before this
+# machine restarted may never have reached the disk whole.
 farm_is_untouched() {
-    local changed
-    [ -e "$1/made" ] && changed=$(find "$1/tree" -cnewer "$1/made") && [ -z "$changed" ]
+    local host boot changed
+    farm_read_boot
+    { read -r host boot <"$1/made"; } 2>/dev/null || return 1
+    [ "$host" != "$HOSTNAME" ] || [ "$boot" = "$farm_boot" ] || return 1
+    changed=$(find "$1/tree" -cnewer "$1/made") && [ -z "$changed" ]
 }
 
 # COPY: unless a job is using it.
