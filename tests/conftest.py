@@ -3,6 +3,8 @@ from hypothesis import settings
 
 from tests.project import Project
 
+pytest_plugins = ["tests.rigs.fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -12,6 +14,7 @@ def farm_home(tmp_path, monkeypatch):
     """No test touches the store of the person who runs it."""
     home = tmp_path / "farm-home"
     monkeypatch.setenv("FARM_HOME", str(home))
+    monkeypatch.setenv("FARM_LOCKS", str(tmp_path / "locks"))
     return home
 
 

@@ -5,7 +5,7 @@ from farm.config.download import Download
 from farm.config.operations import Nightly, Notify, Publish
 from farm.config.package import Package
 from farm.config.smoke import Hosts, Smoke
-from farm.config.steps import Build, Check, Cuda, Kernels, Place
+from farm.config.steps import Build, Check, Cuda, Kernels, Place, Step
 from farm.config.values import Name, Table
 
 
@@ -47,6 +47,10 @@ class Target(Place, frozen=True, kw_only=True):
     smoke: tuple[Smoke, ...] = ()
     hosts: Hosts = Hosts()
     audit: Audit = Audit()
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return (*self.check, *([self.kernels] if self.kernels else []), *self.build)
 
     @property
     def os(self) -> str:

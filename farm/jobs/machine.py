@@ -18,6 +18,7 @@ class Toolkit(Struct, frozen=True):
     home: str
     version: str  # nvcc's own: "13.0.88"
     libraries: tuple[str, ...] = ()  # bare names of those it can link: "cudart", "nvrtc"
+    cpus: tuple[str, ...] = ()  # those that it has libraries for under targets/
 
 
 class Machine(Struct, frozen=True, kw_only=True):

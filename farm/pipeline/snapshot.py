@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from farm.jobs.machine import Node
-from farm.jobs.tree import Tree
+from farm.jobs.tree import Entry, Tree
 
 
 class Checkout(Struct, frozen=True, kw_only=True):
@@ -24,8 +24,18 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     archs: dict[str, str]  # each target's list as written, after --archs and `archs_from`
     archs_forced: tuple[str, ...] = ()  # targets where it overrules the steps' own lists too
     nodes: tuple[Node, ...]
+    dockerfiles: dict[str, tuple[Entry, str]] = {}  # each one's file and text, by its name
+    archive: str = ""  # for `farm smoke`: the one file in the source
     fatbins: Tree | None = None  # from --fatbins
     host_only: bool = False
     no_cache: bool = False
     # The audit's facts on the last release, by "TARGET/PACKAGE".
     previous: dict[str, dict[str, object]] = {}
+
+    def variables(self) -> dict[str, str]:
+        return {
+            "FARM_VERSION": self.version,
+            "FARM_COMMIT": self.source.commit,
+            "FARM_REPO": self.source.repo,
+            "FARM_REF": self.source.ref,
+        }

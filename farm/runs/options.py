@@ -18,4 +18,4 @@ class BuildOptions(Struct, frozen=True, kw_only=True):
     no_cache: bool = False
     inventory: str = ""
     out: str = "dist"  # relative to `folder`; empty: the files stay in the store
-    trigger: Literal["manual", "nightly", "dashboard"] = "manual"
+    trigger: Literal["manual", "nightly", "dashboard", "smoke"] = "manual"

@@ -1,0 +1,40 @@
+"""farm plan"""
+
+from typing import Any
+
+import click
+import msgspec
+
+from farm.cli.choices import build_choices
+from farm.cli.columns import print_columns
+from farm.cli.main import JSON_SCHEMA
+from farm.runs.options import BuildOptions
+from farm.runs.preview import preview
+from farm.runs.resolve import resolve
+from farm.store.home import Store
+
+
+@click.command()
+@build_choices
+@click.option("--json", "as_json", is_flag=True, help="Print the jobs as JSON.")
+def command(as_json: bool, **choices: Any) -> int:
+    """Show the jobs that `farm build` would run, and where each can run. Builds nothing."""
+    inputs = resolve(Store(), BuildOptions(**choices), names_only=True)
+    jobs = preview(inputs)
+    if as_json:
+        click.echo(msgspec.json.encode({"schema": JSON_SCHEMA, "jobs": jobs}))
+        return 0
+    click.echo(f"{inputs.recipe.project.name} {inputs.snapshot.version}: {len(jobs)} jobs\n")
+    print_columns(
+        ("STAGE", "TARGET", "JOB", "WHERE"),
+        [
+            (
+                job.stage,
+                ", ".join(job.targets),
+                job.title,
+                job.reason or ", ".join(job.nodes) or "controller",
+            )
+            for job in jobs
+        ],
+    )
+    return 0

@@ -1,0 +1,155 @@
+"""From a recipe and a snapshot to the job graph. Pure: the same inputs give the same jobs."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from farm.config.recipe import Recipe, Target
+from farm.config.steps import Build, Check, Step
+from farm.errors import ConfigError
+from farm.jobs.job import Job
+from farm.pipeline.audit import audit_job
+from farm.pipeline.compiling import Compiling
+from farm.pipeline.kernels import compiled_fatbin_jobs, given_fatbins_job
+from farm.pipeline.nvrtc import NvrtcCheck
+from farm.pipeline.package import package_job
+from farm.pipeline.smoke import smoke_jobs
+from farm.pipeline.snapshot import Snapshot
+from farm.pipeline.source import source_job
+from farm.pipeline.steps import StepWork, Upstream
+from farm.pipeline.tiny_compile import tiny_compile_job
+from farm.pipeline.toolchain import archs_of, env_of, toolchain_of
+
+
+def plan(recipe: Recipe, snapshot: Snapshot) -> list[Job]:
+    if snapshot.archive:
+        from farm.pipeline.smoke_archive import archive_jobs
+
+        return archive_jobs(recipe, snapshot)
+    jobs = {"source": source_job(snapshot)}
+    for target in recipe.targets:
+        if target.name in snapshot.targets:
+            for job in _TargetPlan(recipe, snapshot, target).jobs():
+                # Targets that ask for the same work give it the same id, and so share it.
+                first = jobs.get(job.id, job)
+                targets = tuple(dict.fromkeys(first.targets + job.targets))
+                jobs[job.id] = replace(first, targets=targets)
+    return list(jobs.values())
+
+
+class _TargetPlan:
+    def __init__(self, recipe: Recipe, snapshot: Snapshot, target: Target) -> None:
+        self._recipe, self._snapshot, self._target = recipe, snapshot, target
+        self._tiny_compiles: list[Job] = []
+        # Even with nothing to build, a node must gather the files for the packages.
+        self._builds = target.build or ((Build(run=""),) if target.package else ())
+
+    def jobs(self) -> Iterator[Job]:
+        kernels = self._kernel_jobs()
+        fatbins = kernels[-1].id if kernels else ""
+        checks = [self._check_job(check, fatbins) for check in self._target.check]
+        builds = {build.name: self._build_job(build, fatbins) for build in self._builds}
+        if not (kernels or checks or builds):
+            raise ConfigError(
+                f"the target {self._target.name} has nothing to do",
+                where="farm.toml",
+                fix="add a [build], [kernels], a [[check]] or a [[package]]",
+            )
+        yield from (*self._tiny_compiles, *checks, *kernels, *builds.values())
+        yield from self._release_jobs({name: job.id for name, job in builds.items()})
+
+    def _kernel_jobs(self) -> list[Job]:
+        snapshot, target, kernels = self._snapshot, self._target, self._target.kernels
+        if snapshot.host_only or target.os != "linux":
+            return []
+        if snapshot.fatbins is not None:
+            archs = archs_of(snapshot, target, kernels or Step())
+            return [given_fatbins_job(snapshot, kernels, archs, target.name)]
+        if kernels is None:
+            return []
+        compiling, tiny = self._compiling(kernels, native=not kernels.objects)
+        self._require_archs(compiling, "[kernels]")
+        return compiled_fatbin_jobs(snapshot, kernels, compiling, tiny, target.name)
+
+    def _check_job(self, check: Check, fatbins: str) -> Job:
+        compiling, tiny = self._compiling(check, native=bool(check.nvrtc))
+        # A check does not wait for the kernels, unless it says that it reads them.
+        reads_fatbins = bool(check.needs) or "FARM_FATBINS" in check.run
+        upstream = Upstream(
+            tiny=tiny, kernels=fatbins if reads_fatbins else "", builds=self._needed(check)
+        )
+        surroundings = (self._recipe, self._snapshot, self._target, compiling, upstream)
+        work = (NvrtcCheck if check.nvrtc else StepWork)(
+            *surroundings, f"check-{check.name}", check.run
+        )
+        if check.nvrtc:
+            self._require_archs(compiling, f"the check {check.name}")
+            work.command()  # refuses a pattern that finds nothing, before anything is built
+        return Job(
+            id=f"check/{self._target.name}/{check.name}",
+            stage="check",
+            title=f"check {check.name}",
+            targets=(self._target.name,),
+            work=work,
+            after=upstream.ids,
+        )
+
+    def _build_job(self, build: Build, fatbins: str) -> Job:
+        compiling, tiny = self._compiling(build)
+        upstream = Upstream(tiny=tiny, kernels=fatbins, builds=self._needed(build))
+        surroundings = (self._recipe, self._snapshot, self._target, compiling, upstream)
+        named = "build" if build.name == "build" else f"build {build.name}"
+        return Job(
+            id=self._build_id(build.name),
+            stage="build",
+            title=named if build.run else "gather files",
+            targets=(self._target.name,),
+            work=StepWork(*surroundings, build.name, build.run),
+            after=upstream.ids,
+        )
+
+    def _release_jobs(self, builds: dict[str, str]) -> Iterator[Job]:
+        given = (self._recipe, self._snapshot, self._target)
+        packages, audits = {}, {}
+        for package in self._target.package:
+            packed = package_job(*given, package, builds)
+            audited = audit_job(*given, package, packed.id, tuple(builds.values()))
+            packages[package.name], audits[package.name] = packed.id, audited.id
+            yield from (packed, audited)
+        if packages:
+            yield from smoke_jobs(*given, packages, audits, tuple(builds.values()))
+
+    def _compiling(self, step: Step, *, native: bool = False) -> tuple[Compiling, str]:
+        """With the id of the tiny compile that proves its toolchain, if it has CUDA."""
+        snapshot, target = self._snapshot, self._target
+        toolchain = toolchain_of(snapshot, target, step, native=native)
+        compiling = Compiling(
+            toolchain=toolchain,
+            step=step,
+            archs=archs_of(snapshot, target, step),
+            env=env_of(target, step, toolchain.cpu),
+            secrets=() if snapshot.source.fork else step.secrets,
+        )
+        if not toolchain.uses_cuda:
+            return compiling, ""
+        self._tiny_compiles.append(tiny_compile_job(snapshot, toolchain, target.name))
+        return compiling, self._tiny_compiles[-1].id
+
+    def _needed(self, step: Build | Check) -> tuple[str, ...]:
+        """The builds that it needs, and those that they need, earliest first."""
+        by_name = {build.name: build for build in self._builds}
+        ids = (
+            id for name in step.needs for id in (*self._needed(by_name[name]), self._build_id(name))
+        )
+        return tuple(dict.fromkeys(ids))
+
+    def _build_id(self, name: str) -> str:
+        return f"build/{self._target.name}/{name}"
+
+    def _require_archs(self, compiling: Compiling, what: str) -> None:
+        if not compiling.archs:
+            raise ConfigError(
+                f"{what} has no archs to compile for in the target {self._target.name}",
+                where="farm.toml",
+                fix='add [cuda] with archs = "80;90", or pass --archs',
+            )

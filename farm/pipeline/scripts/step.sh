@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# A check or a build: the recipe's commands, and then what later jobs want of their work.
+# shellcheck source=/dev/null
+. "$FARM_WORK/prelude.sh"
+
+{ pwd && pwd -P; } >"$FARM_WORK/out/folders"
+if [ -e "$FARM_WORK/keep" ]; then
+    : >"$FARM_WORK/started"
+    sleep 0.02 # file times tick coarsely
+fi
+
+bash "$FARM_WORK/strict.sh" "$FARM_WORK/commands.sh"
+
+if [ -e "$FARM_WORK/keep" ]; then
+    set -o pipefail
+    mkdir "$FARM_WORK/out/made"
+    while IFS= read -r pattern; do
+        find . ! -type d -cnewer "$FARM_WORK/started" ! -path './.git/*' \
+            \( -path "./$pattern" -o -path "./$pattern/*" \) -print0
+    done <"$FARM_WORK/keep" | tar --null -T - -cf - | tar -C "$FARM_WORK/out/made" -xf -
+fi
+[ ! -e "$FARM_WORK/collect.sh" ] || bash "$FARM_WORK/collect.sh"

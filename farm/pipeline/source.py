@@ -1,0 +1,34 @@
+"""The source stage. Resolving has done the fetching, so this job only puts it on record."""
+
+from farm.jobs.job import Context, ControllerWork, Job
+from farm.jobs.outcome import Outcome
+from farm.pipeline.snapshot import Snapshot
+
+
+def source_job(snapshot: Snapshot) -> Job:
+    return Job(
+        id="source",
+        stage="source",
+        title="pin the source",
+        targets=snapshot.targets,
+        work=_Source(snapshot),
+        shared=True,
+    )
+
+
+class _Source(ControllerWork):
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def run(self, context: Context) -> Outcome:
+        source = self._snapshot.source
+        context.log(f"version {self._snapshot.version}")
+        context.log(f"from {source.repo or 'the working tree'} {source.ref}".rstrip())
+        if source.commit:
+            context.log(f"commit {source.commit}" + ", with uncommitted edits" * source.dirty)
+        context.log(f"{len(source.tree)} files, listing {source.tree.digest()}")
+        for name in source.missing_submodules:
+            context.log(f"the submodule {name} is not checked out, and is left out")
+        if source.fork:
+            context.log("this is a fork: no secrets, no writes to the cache, and no publishing")
+        return Outcome("passed")

@@ -1,0 +1,147 @@
+"""All the I/O that comes before a plan: the recipe, the source, the variables and the nodes."""
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from farm.config.inventory import Inventory
+from farm.config.load import load_inventory, load_recipe
+from farm.config.recipe import Recipe, Target
+from farm.cuda.archs import parse_archs
+from farm.engine.fleet import Fleet
+from farm.errors import ConfigError, InputError, UsageError
+from farm.jobs.tree import Entry, Tree
+from farm.pipeline.snapshot import Checkout, Snapshot
+from farm.runs.checkout import read_source, source_folder
+from farm.runs.git import without_password
+from farm.runs.inputs import RunInputs
+from farm.runs.options import BuildOptions
+from farm.runs.secrets import secret_file
+from farm.runs.version import find_version
+from farm.store.home import Store
+
+
+def resolve(store: Store, options: BuildOptions, *, names_only: bool = False) -> RunInputs:
+    """With `names_only`, for `farm plan`, the source is listed but not read."""
+    recipe = load_recipe(Path(options.folder))
+    path = Path(options.inventory) if options.inventory else None
+    inventory = load_inventory(Path(recipe.folder), path)
+    targets = chosen_targets(recipe, options.targets)
+    archs = {target.name: _archs(target, options) for target in targets}
+    fatbins = _given_fatbins(store, options)
+
+    with source_folder(store, recipe, options) as (folder, known):
+        private = _private_paths(store, recipe, inventory)
+        source = read_source(store, recipe, folder, known, private, names_only=names_only)
+        version = find_version(recipe.project, options, folder, source)
+        dockerfiles = {
+            name: _dockerfile(store, recipe, name, folder, source)
+            for target in targets
+            for place in (target, *target.steps)
+            if (name := place.dockerfile)
+        }
+    with Fleet(store, inventory) as fleet:
+        nodes = fleet.probe()
+
+    snapshot = Snapshot(
+        source=source,
+        version=version,
+        targets=tuple(archs),
+        archs={name: text for name, (text, _) in archs.items()},
+        archs_forced=tuple(name for name, (_, forced) in archs.items() if forced),
+        nodes=nodes,
+        dockerfiles=dockerfiles,
+        fatbins=fatbins,
+        host_only=options.host_only,
+        no_cache=options.no_cache,
+        previous={} if names_only else _last_release(store, recipe),
+    )
+    # These are stored, so no address keeps its password.
+    options = replace(options, folder=recipe.folder, repo=without_password(options.repo))
+    recipe = replace(
+        recipe, source=replace(recipe.source, repo=without_password(recipe.source.repo))
+    )
+    return RunInputs(options=options, recipe=recipe, inventory=inventory, snapshot=snapshot)
+
+
+def chosen_targets(recipe: Recipe, asked: tuple[str, ...]) -> list[Target]:
+    names = [target.name for target in recipe.targets]
+    patterns = [part.strip() for text in asked for part in text.split(",") if part.strip()]
+    chosen: set[str] = set()
+    for pattern in patterns:
+        found = {name for name in names if fnmatchcase(name.lower(), pattern.lower())}
+        if not found:
+            from difflib import get_close_matches
+
+            close = get_close_matches(pattern.replace("arm64", "aarch64"), names, n=1)
+            guess = f"did you mean {close[0]!r}? " if close else ""
+            raise UsageError(
+                f"farm.toml has no target {pattern!r}", fix=f"{guess}it has {', '.join(names)}"
+            )
+        chosen |= found
+    return [target for target in recipe.targets if target.name in chosen or not patterns]
+
+
+def _archs(target: Target, options: BuildOptions) -> tuple[str, bool]:
+    """The list, and whether it overrules the recipe's."""
+    if target.os != "linux":
+        return "", False
+    variable = target.cuda.archs_from
+    for where, text in (("--archs", options.archs), (variable, os.environ.get(variable, ""))):
+        try:
+            if archs := parse_archs(text):
+                return archs.text, True
+        except UsageError as error:
+            raise UsageError(error.message, where=where, fix=error.fix) from None
+    return parse_archs(target.cuda.archs).text, False
+
+
+def _given_fatbins(store: Store, options: BuildOptions) -> Tree | None:
+    if not options.fatbins:
+        return None
+    if options.host_only:
+        raise UsageError("--host-only builds with no fatbins", fix="leave out it or --fatbins")
+    folder = Path(options.fatbins)
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    if not any(file.suffix == ".fatbin" for file in files):
+        raise InputError(
+            "it holds no .fatbin files" if folder.is_dir() else "there is no such folder",
+            where=str(folder),
+            fix="give --fatbins a folder such as the fatbins/ of an earlier build",
+        )
+    return Tree.of(
+        store.blobs.add_file(file.resolve(), file.relative_to(folder).as_posix()) for file in files
+    )
+
+
+def _private_paths(store: Store, recipe: Recipe, inventory: Inventory) -> list[Path]:
+    secrets = [secret_file(recipe, secret) for secret in recipe.secrets.values() if secret.file]
+    keys = [Path(entry.identity) for entry in inventory.values() if entry.identity]
+    return [Path(os.path.abspath(path)) for path in (store.home, *secrets, *keys)]
+
+
+def _dockerfile(
+    store: Store, recipe: Recipe, name: str, folder: Path, source: Checkout
+) -> tuple[Entry, str]:
+    """It is part of the recipe, so a fork's own copy is never used."""
+    for file in (Path(recipe.folder) / name, *([] if source.fork else [folder / name])):
+        if file.is_file():
+            text = file.read_text(encoding="utf-8-sig", errors="replace")
+            return store.blobs.add_bytes(text.encode(), ".farm.Dockerfile"), text
+    raise ConfigError(
+        f"there is no Dockerfile {name!r}", where="farm.toml", fix="give its path from farm.toml"
+    )
+
+
+def _last_release(store: Store, recipe: Recipe) -> dict[str, dict[str, object]]:
+    from farm.store.releases import Releases
+
+    run = Releases(store.database).last_published(recipe.project.name)
+    outcomes = {} if run is None else store.jobs.outcomes(run)
+    return {
+        id.removeprefix("audit/"): outcome.facts
+        for id, outcome in outcomes.items()
+        if id.startswith("audit/") and outcome.facts
+    }
