@@ -21,10 +21,16 @@ def go_on(run: int | None, *, failed: bool, strict: bool, as_json: bool) -> int:
     from farm.cli.conclude import conclude
     from farm.report.files import load_report
     from farm.runs.again import reopen_run
+    from farm.runs.inputs import load_inputs
     from farm.runs.lifecycle import finish_run
+    from farm.runs.secrets import step_secrets
 
     store = Store()
-    run = store.runs.get(run).id
+    record = store.runs.get(run)
+    run = record.id
+    if record.verdict in ("error", "cancelled") or (failed and record.verdict != "ready"):
+        inputs = load_inputs(store, run)
+        step_secrets(inputs.recipe, inputs.snapshot)  # a missing one must not cost the verdict
     if reopen_run(store, run, failed=failed):
         report = finish_run(store, run, progress=True)
     else:

@@ -86,8 +86,7 @@ class NodeTry:
             memory_mib=grant.memory_mib,
         )
         size_before = self._log.size()
-        with self._bench.context(self.job) as context:
-            request = self._work.request(context, site)
+        request = self._bench.call(self.job, lambda context: self._work.request(context, site))
         if isinstance(request, Outcome):
             return request
         self.starting = True

@@ -87,7 +87,7 @@ def _stopped_by_signals(stopping: threading.Event) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    signalled = []
+    signalled: list[int] = []
 
     def stop(number: int, _frame: object) -> None:
         if signalled:

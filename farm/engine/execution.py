@@ -4,7 +4,6 @@ import os
 import time
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -103,15 +102,8 @@ class Execution:
             self._ready.append(job)
 
     def _needs(self, job: Job) -> Needs | Outcome:
-        def ask() -> Needs | Outcome:
-            assert isinstance(job.work, NodeWork)
-            with self._bench.context(job) as context:
-                return job.work.needs(context)
-
-        try:
-            return self._bench.retrying(job)(ask)
-        except Exception as error:
-            return self._bench.outcome_of(job, error)
+        assert isinstance(job.work, NodeWork)
+        return self._bench.call(job, job.work.needs)
 
     def _submit(self, answers: list[tuple[Job, Needs | Outcome]]) -> None:
         self._needs_review = True
@@ -130,10 +122,11 @@ class Execution:
             self._finish(job, outcome)
 
         assert isinstance(job.work, ControllerWork)
+        run = job.work.run
         self._on_controller += 1
         self._store.jobs.start(self._bench.run, job.id, None)
         self._bench.log(job.id).cut(0)  # what a try that was cut off had written
-        self._mailbox.spawn(partial(self._bench.run_here, job, job.work), ended)
+        self._mailbox.spawn(lambda: self._bench.call(job, run), ended)
 
     def _finish(self, job: Job, outcome: Outcome) -> None:
         mask = self._bench.masker.text

@@ -39,10 +39,10 @@ class Fleet:
     def host(self, name: str) -> Host:
         from farm.nodes.connect import open_host
 
+        entry, owner = self.record(name).entry, self.store.id
         with self._lock:
             if name not in self._hosts:
-                entry = self.record(name).entry
-                self._hosts[name] = open_host(name, entry, self.store.blobs, self.store.id)
+                self._hosts[name] = open_host(name, entry, self.store.blobs, owner)
             return self._hosts[name]
 
     def record(self, name: str) -> NodeRecord:
@@ -108,7 +108,8 @@ class Fleet:
         side_by_side(lambda host: host.close(), hosts)
 
     def _update(self, name: str, **changes: object) -> NodeRecord:
-        with self._lock:
+        # Not under our own lock: callers may be inside a transaction, so the two could deadlock.
+        with self.store.database.transaction():
             record = self._records[name] = replace(self._records[name], **changes)
             self.store.nodes.save(record)
         return record

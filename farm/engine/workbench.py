@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import tenacity
 
@@ -16,10 +17,16 @@ from farm.engine.journal import open_journal
 from farm.engine.masking import Masker
 from farm.engine.patience import TRIES, patience_from_environment
 from farm.errors import FarmError, Fault, NodeRefused, ProjectError, StoreError, UsageError
-from farm.jobs.job import Cache, Context, ControllerWork, Job
+from farm.jobs.job import Cache, Context, Job
 from farm.jobs.outcome import Outcome
 from farm.store.disk import is_full
 from farm.store.home import Store
+
+Answer = TypeVar("Answer")
+
+
+class StoreFailed(StoreError):
+    """Nothing more can be recorded."""
 
 
 class Workbench:
@@ -75,10 +82,12 @@ class Workbench:
             reraise=True,
         )
 
-    def run_here(self, job: Job, work: ControllerWork) -> Outcome:
-        def once() -> Outcome:
+    def call(self, job: Job, step: Callable[[Context], Answer]) -> Answer | Outcome:
+        """A step of the job's work that runs here, so that no node is to blame for its faults."""
+
+        def once() -> Answer:
             with self.context(job) as context:
-                return work.run(context)
+                return step(context)
 
         try:
             return self.retrying(job)(once)
@@ -115,7 +124,3 @@ class Workbench:
             where=str(self.store.home),
             fix=f"make room (`farm gc` helps), then `farm resume {self.run}`",
         ) from error
-
-
-class StoreFailed(StoreError):
-    """Nothing more can be recorded."""

@@ -117,4 +117,5 @@ class Attempts:
 def _record(row: sqlite3.Row) -> Attempt:
     fields = dict(row)
     fields["site"] = msgspec.json.decode(fields["site"], type=Site)
-    return Attempt(**fields | {"gpu": bool(row["gpu"]), "removed": bool(row["removed"])})
+    fields.update(gpu=bool(row["gpu"]), removed=bool(row["removed"]))
+    return Attempt(**fields)

@@ -259,3 +259,14 @@ def test_now_and_then_a_run_sweeps_what_no_record_names_and_only_ours(run, local
     Run(local("one")).execute(job("second", "true"))
 
     assert [folder.stem for folder in tmp_path.glob("nodes/one/*/jobs/*")] == ["theirs"]
+
+
+def test_a_fault_in_making_the_request_is_not_blamed_on_the_node(run):
+    class Offline(Script):
+        def request(self, context, site):
+            raise Fault("the toolkit cannot be fetched")
+
+    outcome = run.execute(job("work", Offline("")))["work"]
+
+    assert (outcome.state, outcome.reason) == ("error", "the toolkit cannot be fetched")
+    assert run.store.nodes.get("one").state == "ready"
