@@ -9,7 +9,7 @@ from farm.jobs.machine import Gpu, Machine, Toolkit
 from farm.nodes.host import Health
 from farm.nodes.shell import Shell, script
 
-_CPUS = {"arm64": "aarch64", "amd64": "x86_64"}
+_CPUS = {"arm64": "aarch64", "sbsa": "aarch64", "amd64": "x86_64"}
 _APPARMOR_REMEDY = (
     "AppArmor denies it user namespaces; allow them with "
     "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`, "
@@ -100,7 +100,9 @@ def _toolkit(facts: _Facts) -> Toolkit | None:
         return None
     names = (re.match(r"lib(.+?)(_static)?\.(so|a)\b", file) for file in facts.all["library"])
     libraries = sorted({name[1] for name in names if name})
-    return Toolkit(facts.one("toolkit"), facts.one("nvcc"), tuple(libraries))
+    targets = (path.partition("-")[0] for path in facts.all["target"])  # "sbsa-linux/lib/..."
+    cpus = sorted({_CPUS.get(target, target) for target in targets})
+    return Toolkit(facts.one("toolkit"), facts.one("nvcc"), tuple(libraries), tuple(cpus))
 
 
 def _lacks(facts: _Facts) -> dict[str, str]:

@@ -27,6 +27,16 @@ def test_the_toolkit_is_found(drive, toolkit, tmp_path, monkeypatch, way):
     assert {"cudart", "nvrtc"} <= set(found.libraries)
 
 
+def test_a_toolkit_serves_the_cpus_that_it_has_a_runtime_for(drive, toolkit, tmp_path, monkeypatch):
+    for folder in ("bin", "targets/sbsa-linux/lib", "targets/x86_64-linux/lib"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "bin/nvcc").symlink_to(toolkit.nvcc)
+    (tmp_path / "bin/nvcc.profile").touch()
+    (tmp_path / "targets/sbsa-linux/lib/libcudart_static.a").touch()
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    assert drive().host.probe().machine.toolkit.cpus == ("aarch64",)
+
+
 def test_gpus_and_a_sick_driver(drive, nvidia_smi_stand_in, monkeypatch):
     driver = drive()
     health = driver.host.probe()

@@ -87,6 +87,9 @@ farm_probe_toolkit() {
     for library in "$farm_toolkit"/{lib64,lib,targets/*/lib,lib/*-linux-gnu}/lib{cu,nv,npp,nccl}*; do
         [ ! -e "$library" ] || farm_fact library "${library##*/}"
     done
+    for library in "$farm_toolkit"/targets/*/lib/libcudart*; do
+        [ ! -e "$library" ] || farm_fact target "${library#"$farm_toolkit/targets/"}"
+    done
 }
 
 farm_probe_gpus() {
