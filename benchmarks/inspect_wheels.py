@@ -85,6 +85,10 @@ def old_cuobjdump() -> Path:
 
 def reference_images(file: Path) -> list[tuple[str, str]]:
     """From the `arch =` lines, since `-lelf` drops the suffix f."""
+    if file.suffix == ".dll":  # on Linux, cuobjdump reads its fatbins only once they are cut out
+        cut = file.with_suffix(".fatbin")
+        subprocess.run(["objcopy", "-O", "binary", "-j", ".nv_fatb", file, cut], check=True)
+        file = cut
     for program in (cuobjdump, old_cuobjdump):
         done = subprocess.run([program(), "-all", file], capture_output=True, text=True)
         if "does not contain device code" in done.stderr:

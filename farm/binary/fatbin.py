@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ _KINDS: dict[int, Kind] = {1: "ptx", 2: "sass", 8: "lto"}
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 0x100000, 0x200000
 _LZ4, _ZSTD = 0x2000, 0x8000
 _MOST_IMAGES = 65536
+_LARGEST_LINKED_SAMPLE = 4 << 20  # past this, its relocatable parts tell the same for less
 # Kernels of the device runtime, which nvcc links in with an arch list of its own.
 _DEVICE_RUNTIME = ("memcpy_3d_device", "memset_3d_device")
 
@@ -48,11 +49,18 @@ def read_fatbins(path: Path) -> list[Fatbin]:
         return list(read_binary(span, path.name).fatbins)
 
 
-def packed_fatbins(area: Span, *, relocatable: bool = False) -> Iterator[Fatbin]:
-    """Those of a section or file that may hold nothing else but padding."""
+def packed_fatbins(
+    area: Span, *, relocatable: bool = False, linked: Container[int] = ()
+) -> Iterator[Fatbin]:
+    """Those of a section or file that may hold nothing else but padding.
+
+    `linked` has the offsets of those that a device link made.
+    """
     offset = 0
     while (offset := _skip_padding(area, offset)) < area.size:
-        fatbin = _read_fatbin(area, offset, relocatable)
+        fatbin = _read_fatbin(
+            area, offset, relocatable=relocatable, linked=area.start + offset in linked
+        )
         yield fatbin
         offset += fatbin.bytes
 
@@ -62,7 +70,7 @@ def embedded_fatbins(area: Span) -> Iterator[Fatbin]:
     offset = 0
     while (offset := area.find(_START, offset)) >= 0:
         if _starts_with_image(area.head(_IMAGE.size, offset + _HEADER_SIZE)):
-            fatbin = _read_fatbin(area, offset, relocatable=False)
+            fatbin = _read_fatbin(area, offset)
             yield fatbin
             offset += fatbin.bytes
         else:
@@ -90,14 +98,17 @@ def kernel_sizes(file: Span, fatbin: Fatbin) -> Counter[tuple[str, str]]:
     return sizes
 
 
-def _read_fatbin(area: Span, offset: int, relocatable: bool) -> Fatbin:
+def _read_fatbin(
+    area: Span, offset: int, *, relocatable: bool = False, linked: bool = False
+) -> Fatbin:
     what = f"the fatbin at byte {area.start + offset}"
     start, size = area.unpack("<8sQ", offset, what)
     if start != _START:
         raise Damaged(f"{what} has a damaged header")
     whole = area.part(offset, _HEADER_SIZE + size, what)
     payloads = list(_payloads(whole))
-    contents = _sample(payloads, relocatable)
+    too_large = linked and all(p.unpacked_size > _LARGEST_LINKED_SAMPLE for p in payloads)
+    contents = None if too_large else _sample(payloads, relocatable)
     kernels = tuple(contents.kernels) if contents else ()
     return Fatbin(
         images=tuple(payload.image for payload in payloads),
@@ -107,6 +118,7 @@ def _read_fatbin(area: Span, offset: int, relocatable: bool) -> Fatbin:
         bytes=whole.size,
         cuda=contents.cuda if contents else "",
         kernels=kernels,
+        device_linked=linked,
         device_runtime=bool(kernels) and all(_is_device_runtime(name) for name in kernels),
     )
 

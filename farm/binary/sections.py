@@ -18,18 +18,19 @@ def elf_fatbins(file: elf.Elf) -> list[Fatbin]:
     fatbins: list[Fatbin] = []
     offset = 0
     own = [s for s in file.sections if s.name in _RELOCATABLE and s.type != elf.SHT_NOBITS]
+    linked = set()
+    if file.type != elf.ET_REL and any(_RELOCATABLE[section.name] for section in own):
+        linked = {file.span.start + file.offset_of(address) for address in _linked_addresses(file)}
     for section in sorted(own, key=lambda section: section.offset):
         area = file.content(section)
         if section.offset < offset:
             raise Damaged(f"the section {section.name} overlaps another")
         fatbins += embedded_fatbins(file.span.part(offset, section.offset - offset, "a section"))
-        fatbins += packed_fatbins(area, relocatable=_RELOCATABLE[section.name])
+        fatbins += packed_fatbins(area, relocatable=_RELOCATABLE[section.name], linked=linked)
         offset = section.offset + section.size
     fatbins += embedded_fatbins(file.span.part(offset, file.span.size - offset, "a section"))
-    if file.type == elf.ET_REL or not any(fatbin.relocatable for fatbin in fatbins):
-        return fatbins
-    linked = {file.span.start + file.offset_of(address) for address in _linked_addresses(file)}
-    return [replace(f, device_linked=True) if f.offset in linked else f for f in fatbins]
+    parts = [part for part in fatbins if part.relocatable and not part.device_runtime]
+    return [_described_by(parts, fatbin) for fatbin in fatbins]
 
 
 def around(file: Span, fatbins: list[Fatbin]) -> Iterator[Span]:
@@ -40,6 +41,13 @@ def around(file: Span, fatbins: list[Fatbin]) -> Iterator[Span]:
         yield file.part(offset, start - offset, "a fatbin")
         offset = start + fatbin.bytes
     yield file.part(offset, file.size - offset, "a fatbin")
+
+
+def _described_by(parts: list[Fatbin], fatbin: Fatbin) -> Fatbin:
+    """A linked fatbin that was too large to look into has the kernels of its parts."""
+    if not fatbin.device_linked or not fatbin.has_kernels or fatbin.kernels:
+        return fatbin
+    return replace(fatbin, kernels=tuple(name for part in parts for name in part.kernels))
 
 
 def _linked_addresses(file: elf.Elf) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 from msgspec import Struct
 
@@ -57,6 +58,7 @@ class ArchList(Struct, frozen=True):
         return tuple(f"-gencode=arch=compute_{arch},code={code}_{arch}" for arch, code in codes)
 
 
+@cache
 def split_arch(arch: str) -> tuple[int, str]:
     """Gives (90, "a") for "90a". It also serves as a sort key."""
     digits = arch.rstrip("af")

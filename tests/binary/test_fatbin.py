@@ -53,6 +53,12 @@ def test_relocatable_code(nvcc):
     assert (image_names(part), part.relocatable) == (("80", "80+PTX"), True)
 
 
+def test_a_large_linked_fatbin_has_the_kernels_of_its_parts(nvcc):
+    source = f"__device__ char table[5 << 20] = {{1}}; __global__ void k() {{ table[1]++; }} {MAIN}"
+    linked, _ = read_fatbins(nvcc("app", "80", "-rdc=true", source=source))
+    assert (linked.has_kernels, linked.kernels, linked.cuda) == (True, ("_Z1kv",), "")
+
+
 def test_static_library(nvcc, tmp_path):
     library = tmp_path / "libk.a"
     run("ar", "qcs", library, nvcc.object("80"), nvcc.object("90a", "hopper"))
