@@ -1,5 +1,9 @@
 """Each kind of room, proved from inside, and what happens on a node that can make none."""
 
+import os
+import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,8 +11,10 @@ from msgspec.structs import replace
 
 from farm.jobs.environment import Image, Room
 from farm.jobs.machine import Machine
+from farm.nodes.host import Prepared
 from farm.nodes.room import CleanRoom
 from tests.pipeline.smoke_release import ALL_PASS, launches, smoke_jobs, states, write_release
+from tests.rigs.fixtures import require
 from tests.rigs.images import CLEAN
 
 LINUX = Machine(os="linux", cpu="x86_64", programs=("bwrap",))
@@ -69,6 +75,34 @@ def test_a_room_that_breaks_is_the_farms_fault(project, tmp_path, monkeypatch):
 
     assert (ran.code, ran.json["verdict"]) == (3, "error")
     assert "the clean room failed" in smoke_jobs(ran)["inside"]["reason"]
+
+
+def test_root_does_without_the_loopback_device_where_it_cannot_be_set_up(project, tmp_path):
+    require("bwrap", "unshare", root=True)
+    refuses = "*--unshare-net*|*--unshare-all*) echo 'bwrap: loopback: Failed' >&2; exit 1"
+    real = f'exec {shutil.which("bwrap")} "$@"'
+    break_program(tmp_path / "bin", "bwrap", f"case $* in {refuses} ;; esac; {real}")
+    write_isolation_test(project)
+    ran = project.build(env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+
+    assert launches(smoke_jobs(ran)["inside"]) == ALL_PASS
+
+
+def test_a_sandbox_that_does_not_isolate_is_never_used(tmp_path):
+    """The stand-in for macOS's sandbox-exec takes its options, and confines nothing."""
+    stand_in = 'while [ "$1" = -D ] || [ "$1" = -p ]; do shift 2; done; exec "$@"'
+    break_program(tmp_path / "bin", "sandbox-exec", stand_in)
+    room = Room(cpu="aarch64")
+    wrapping = CleanRoom(room).wrap(None, Prepared(room, MAC))
+    (tmp_path / "room").mkdir()
+    for name, text in wrapping.files.items():
+        (tmp_path / name).write_text(text)
+    env = wrapping.env | {"FARM_WORK": str(tmp_path), "PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    command = ["bash", env["FARM_ROOM"], "open"]
+    opened = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    assert (opened.returncode, opened.stdout) == (1, "")
+    assert re.search("user is root|can be read from inside", opened.stderr)
 
 
 @pytest.mark.parametrize(

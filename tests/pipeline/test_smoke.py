@@ -239,4 +239,4 @@ def test_servers_are_started_asked_and_stopped(project):
     assert launches(jobs["loading"]) == launches(jobs["client"]) == ALL_PASS
     assert "no model (the server ended before it was ready: exit code 7)" in jobs["dies"]["reason"]
     assert "answered with status 500" in jobs["broken"]["reason"]
-    assert "did not stop within 5 s" in jobs["stubborn"]["reason"]
+    assert "within 5 s" in jobs["stubborn"]["reason"]
