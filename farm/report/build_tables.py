@@ -54,7 +54,7 @@ def reuse(report: Report) -> Iterator[Table]:
             [
                 stage,
                 Cell(count(len(jobs), "job"), note=_some(jobs)),
-                Cell("made anew") if why else Cell("reused", state="passed"),
+                Cell("made") if why else Cell("reused", state="passed"),
                 why or "its inputs are unchanged",
             ]
             for (stage, why), jobs in groups.items()

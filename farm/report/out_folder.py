@@ -58,7 +58,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _swap(stage: Path, folder: Path) -> None:
     new = [file.relative_to(stage).as_posix() for file in stage.rglob("*") if file.is_file()]
-    old = _earlier_files(folder)
+    old = written_files(folder)
     reports = [name for name in new if name.startswith("report.")]
     # Stale reports go first and new ones come last, so that none describes other files.
     for name in sorted(old, key=lambda name: name not in reports):
@@ -73,8 +73,8 @@ def _swap(stage: Path, folder: Path) -> None:
         shutil.move(stage / name, folder / name)
 
 
-def _earlier_files(folder: Path) -> set[str]:
-    """A manifest is not trusted to name only what is inside its folder."""
+def written_files(folder: Path) -> set[str]:
+    """Those that farm left there. A manifest is not trusted to name only what is inside."""
     try:
         manifest = msgspec.json.decode((folder / MANIFEST).read_bytes(), type=_Manifest)
     except (FileNotFoundError, msgspec.DecodeError):

@@ -99,7 +99,8 @@ def _plain(run: int) -> Iterator[_Show]:
         for job in changed:
             ended += _ended(job)
             tell(job)
-        now, held = time.monotonic(), held_up(jobs)
+        now = time.monotonic()
+        held = [job for job in held_up(jobs) if not job.reason.startswith("starting on")]
         waits = {job.reason: waits.get(job.reason, now + _NOTABLE_WAIT) for job in held}
         for reason in [reason for reason, due in waits.items() if due <= now]:
             first, *others = (job for job in held if job.reason == reason)

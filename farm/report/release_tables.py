@@ -75,7 +75,7 @@ def _support(part: RunsOn, arch: str) -> Cell:
     if gpu is None or gpu.support == "none":
         return _NO
     if gpu.needs_cpu:
-        return Cell(f"needs {gpu.needs_cpu}", state="none")
+        return Cell(f"no: {gpu.needs_cpu} only", state="none")
     lacking = f"not {'; '.join(gpu.lacking)}" if gpu.lacking else ""
     return Cell(SUPPORT_WORDS.get(gpu.support, gpu.support), state=gpu.support, note=lacking)
 

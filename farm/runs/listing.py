@@ -107,7 +107,7 @@ def _earlier_output(folder: Path, paths: list[str]) -> set[str]:
     """What farm itself wrote under some --out is not source, even where git does not ignore it."""
     found = set()
     for manifest in (path for path in paths if os.path.basename(path) == _OUT_MANIFEST):
-        from farm.report.out_folder import _earlier_files as written_files
+        from farm.report.out_folder import written_files
 
         out = os.path.dirname(manifest)
         found |= {manifest, *(os.path.join(out, name) for name in written_files(folder / out))}

@@ -123,7 +123,7 @@ def test_release_notes_get_the_runs_on_table(report):
     assert runs_on_markdown(report, report.withheld[0].name).splitlines()[2:5] == [
         "| `≤ 75` | T4 and older | no |",
         "| `90` | H100 | ✓ native code |",
-        "| `121` | GB10 | needs aarch64 |",
+        "| `121` | GB10 | no: aarch64 only |",
     ]
     assert runs_on_markdown(report, "another.zip") == ""
 
