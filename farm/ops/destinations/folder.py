@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from farm.config.operations import Folder
+from farm.errors import Fault
 from farm.ops.destinations.protocol import CHUNK, DRAFT, Asset, Release
 
 
@@ -34,11 +35,18 @@ class FolderDestination:
         return _digest(file) if file.exists() else None
 
     def upload(self, release: Release, asset: Asset) -> None:
-        self._draft.mkdir(parents=True, exist_ok=True)
-        with asset.file.open("rb") as source, (self._draft / asset.name).open("wb") as copy:
-            shutil.copyfileobj(source, copy, CHUNK)
-            copy.flush()
-            os.fsync(copy.fileno())
+        try:
+            self._draft.mkdir(parents=True, exist_ok=True)
+            with asset.file.open("rb") as source, (self._draft / asset.name).open("wb") as copy:
+                shutil.copyfileobj(source, copy, CHUNK)
+                copy.flush()
+                os.fsync(copy.fileno())
+        except OSError as error:
+            raise Fault(
+                f"cannot write {asset.name}: {error.strerror}",
+                where=self.name,
+                fix="check `path` in [publish.folder], and that its disk has room",
+            ) from error
 
     def promote(self, release: Release, drafted: Sequence[Asset]) -> None:
         names = [asset.name for asset in drafted]

@@ -27,7 +27,7 @@ def fingerprint(store: Store, inputs: RunInputs) -> str:
         return ""
     parts = (
         snapshot.source.tree.digest(),
-        snapshot.version.replace(inputs.options.version_suffix, ""),
+        snapshot.version.removesuffix(inputs.options.version_suffix),
         snapshot.archs,
         snapshot.dockerfiles,
         replace(inputs.recipe, nightly=Nightly(), notify=Notify(), publish=Publish()),

@@ -54,6 +54,7 @@ def fit_targets(report: Report, *, allow_partial: bool) -> list[str]:
         raise ProjectError(
             "\n  ".join(lines),
             fix="add the nodes that can prove it, or pass --allow-partial"
+            " (for a nightly, set `allow_partial` in [nightly])"
             if only_unproven
             else f"`farm report {report.run}` says what broke",
         )
