@@ -99,6 +99,8 @@ def _smoke(guess: Guess, sources: Sources) -> Iterator[str]:
     elif option := sources.harmless_option():
         yield from ("[[smoke]]", f"run = {_toml([guess.program, option])}")
         yield '# expect = "..."  # text that it must print; a test with gpu = true runs on a GPU'
+        if option == "--help":
+            yield "# exit_code = 1  # with expect, if printing its usage is not a success"
     else:
         yield from ("[[smoke]]", f"run = {_toml([guess.program])}")
         if sources.has_kernels:

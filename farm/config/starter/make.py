@@ -30,6 +30,7 @@ def guess(sources: Sources) -> Guess | None:
     program = main_program(programs, sources.folder.name)
     return Guess(
         tool="Make",
+        name=Path(program).stem if len(programs) == 1 else "",
         version=variables.get("VERSION", ""),
         commands=_commands(variables) if sources.has_kernels else ('make -j "$FARM_JOBS"',),
         files=files or {"bin/": "PATH/OF/THE/PROGRAM"},
