@@ -51,7 +51,11 @@ start() {
   exec "$@"
 }
 
-watch() { echo "$1" >>"$scratch/pids"; }
+watch() {
+  echo "$1" >>"$scratch/pids"
+  [ ! -e "$scratch/late" ] || kill -KILL "$1" 2>/dev/null
+}
+
 finish() {
   wait "$1" 2>/dev/null
   status=$?
