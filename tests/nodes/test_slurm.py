@@ -136,3 +136,30 @@ def test_workers_that_never_start_the_job_are_not_submitted_for_ever(cluster, dr
     progress = drive(cluster.entry()).run("true").progress
     assert progress.state == "lost"
     assert "do compute nodes see" in progress.reason
+
+
+def test_a_build_outlives_its_controller_and_is_retried_after_preemption(cluster, project):
+    tries = cluster.home() / "tries"
+    project.write("inventory/nodes.toml", cluster.inventory())
+    project.write(
+        "farm.toml",
+        f"""
+        [project]
+        name = "app"
+        version = "1"
+        [[check]]
+        name = "long"
+        run = 'echo >> {tries}; [ "$(wc -l < {tries})" = 2 ] || sleep 600'
+        [target.linux-x86_64]
+        """,
+    )
+    controller = project.start("build")
+    wait_until(lambda: tries.exists() or controller.poll() is not None, "the first try")
+    controller.kill()
+    said = controller.communicate()
+    assert tries.exists(), said
+    cluster.occupy("urgent")
+    cluster.cancel_all()
+    ran = project.farm("resume", "--json")
+    assert (ran.code, [job["state"] for job in ran.jobs("check")]) == (0, ["passed"]), ran.err
+    assert tries.read_text() == "\n\n"
