@@ -57,7 +57,7 @@ def _three_runs(tmp_path_factory):
 @pytest.fixture
 def built(_three_runs, farm_home):
     """A project whose store holds run 1 (1.0.0, ready), 2 (1.1.0, ready) and 3 (partial)."""
-    shutil.copytree(_three_runs / "home", farm_home)
+    shutil.copytree(_three_runs / "home", farm_home, ignore=shutil.ignore_patterns("node"))
     project = Project(_three_runs / "project")
     project.write("farm.toml", RECIPE)
     return project
