@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from tests.project import Project
 
 pytest_plugins = ["tests.rigs.fixtures"]
+
+# Without compiled modules, each of the many `farm` processes would take twice as long to start.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -28,17 +28,17 @@ def command(
     from farm.errors import FarmError
     from farm.runs.lifecycle import create_run, finish_run
     from farm.runs.options import BuildOptions
-    from farm.runs.resolve import resolve
+    from farm.runs.resolve import resolved
     from farm.store.home import Store
 
     store, tag = Store(), release.strip()
-    inputs = resolve(store, BuildOptions(**choices))
-    if tag:
-        from farm.ops.publish import check_publishable
+    with resolved(store, BuildOptions(**choices)) as (inputs, fleet):
+        if tag:
+            from farm.ops.publish import check_publishable
 
-        check_publishable(inputs, tag)
-    run = create_run(store, inputs)
-    report = finish_run(store, run, progress=True)
+            check_publishable(inputs, tag)
+        run = create_run(store, inputs)
+        report = finish_run(store, run, progress=True, fleet=fleet)
     code = conclude(report, as_json=as_json, strict=strict)
     if tag:
         from farm.cli.publish import publish_and_tell

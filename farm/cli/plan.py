@@ -10,7 +10,7 @@ from farm.cli.columns import print_columns
 from farm.cli.main import JSON_SCHEMA
 from farm.runs.options import BuildOptions
 from farm.runs.preview import preview
-from farm.runs.resolve import resolve
+from farm.runs.resolve import resolved
 from farm.store.home import Store
 
 
@@ -19,8 +19,8 @@ from farm.store.home import Store
 @click.option("--json", "as_json", is_flag=True, help="Print the jobs as JSON.")
 def command(as_json: bool, **choices: Any) -> int:
     """Show the jobs that `farm build` would run, and where each can run. Builds nothing."""
-    inputs = resolve(Store(), BuildOptions(**choices), names_only=True)
-    jobs = preview(inputs)
+    with resolved(Store(), BuildOptions(**choices), names_only=True) as (inputs, _):
+        jobs = preview(inputs)
     if as_json:
         click.echo(msgspec.json.encode({"schema": JSON_SCHEMA, "jobs": jobs}))
         return 0

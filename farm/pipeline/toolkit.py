@@ -26,8 +26,19 @@ def wheel_toolkit(
     context: Context, version: str, cpu: str, libraries: Iterable[str], *, host_cpu: str = ""
 ) -> Tree:
     """Laid out like /usr/local/cuda: programs for `host_cpu`, and libraries for `cpu`."""
-    parts = [(name, host_cpu or cpu) for name in _COMPILER]
-    parts += [(name, cpu) for name in dict.fromkeys(("cudart", *libraries))]
+    compiler = [(name, host_cpu or cpu) for name in _COMPILER]
+    return _assembled(context, version, cpu, libraries, compiler)
+
+
+def wheel_libraries(context: Context, version: str, cpu: str, libraries: Iterable[str]) -> Tree:
+    """The headers and libraries of `wheel_toolkit`, without the 300 MB of its compiler."""
+    return _assembled(context, version, cpu, libraries, [("crt", cpu), ("cccl", cpu)])
+
+
+def _assembled(
+    context: Context, version: str, cpu: str, libraries: Iterable[str], base: list[tuple[str, str]]
+) -> Tree:
+    parts = base + [(name, cpu) for name in dict.fromkeys(("cudart", *libraries))]
     with _one_fetch_at_a_time:
         pins = _pins(context, version or DEFAULT_VERSION)
         if unknown := [name for name, _ in parts if name not in pins]:

@@ -39,6 +39,6 @@ def _identity(url: str, folder: Path) -> str:
     """The same for a repository's HTTPS and SSH addresses."""
     if is_local(url):
         return located(url.removeprefix("file://"), folder).removesuffix("/.git")
-    scheme, _, rest = url.rpartition("://")
+    scheme, rest = url.split("://", 1) if "://" in url else ("", url)
     host, _, path = rest.partition("/" if scheme else ":")
     return f"{host.rpartition('@')[2]}/{path.strip('/').removesuffix('.git')}".lower()

@@ -37,14 +37,16 @@ def create_run(store: Store, inputs: RunInputs) -> int:
     return run
 
 
-def finish_run(store: Store, run: int, *, progress: bool = False) -> Report:
+def finish_run(
+    store: Store, run: int, *, progress: bool = False, fleet: Fleet | None = None
+) -> Report:
     """Do what is left of a run, new or cut off, and write its report."""
     inputs = load_inputs(store, run)
     recipe, snapshot = inputs.recipe, inputs.snapshot
     with run_lock(store, run):
         cancelled = store.runs.get(run).cancel_requested
         watching = live_progress(store, run) if progress else nullcontext()
-        with Fleet(store, inputs.inventory) as fleet, watching:
+        with fleet or Fleet(store, inputs.inventory) as fleet, watching:
             execute_jobs(
                 store,
                 run,

@@ -1,6 +1,8 @@
 """All the I/O that comes before a plan: the recipe, the source, the variables and the nodes."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -23,8 +25,16 @@ from farm.runs.version import find_version
 from farm.store.home import Store
 
 
-def resolve(store: Store, options: BuildOptions, *, names_only: bool = False) -> RunInputs:
-    """With `names_only`, for `farm plan`, the source is listed but not read."""
+def resolve(store: Store, options: BuildOptions) -> RunInputs:
+    with resolved(store, options) as (inputs, _):
+        return inputs
+
+
+@contextmanager
+def resolved(
+    store: Store, options: BuildOptions, *, names_only: bool = False
+) -> Iterator[tuple[RunInputs, Fleet]]:
+    """Gives the fleet too, still connected. With `names_only` the source is listed, not read."""
     recipe = load_recipe(Path(options.folder))
     path = Path(options.inventory) if options.inventory else None
     inventory = load_inventory(Path(recipe.folder), path)
@@ -42,8 +52,6 @@ def resolve(store: Store, options: BuildOptions, *, names_only: bool = False) ->
             for place in (target, *target.steps)
             if (name := place.dockerfile)
         }
-    with Fleet(store, inventory) as fleet:
-        nodes = fleet.probe()
 
     snapshot = Snapshot(
         source=source,
@@ -51,7 +59,7 @@ def resolve(store: Store, options: BuildOptions, *, names_only: bool = False) ->
         targets=tuple(archs),
         archs={name: text for name, (text, _) in archs.items()},
         archs_forced=tuple(name for name, (_, forced) in archs.items() if forced),
-        nodes=nodes,
+        nodes=(),
         dockerfiles=dockerfiles,
         fatbins=fatbins,
         host_only=options.host_only,
@@ -63,7 +71,10 @@ def resolve(store: Store, options: BuildOptions, *, names_only: bool = False) ->
     recipe = replace(
         recipe, source=replace(recipe.source, repo=without_password(recipe.source.repo))
     )
-    return RunInputs(options=options, recipe=recipe, inventory=inventory, snapshot=snapshot)
+    with Fleet(store, inventory) as fleet:
+        snapshot = replace(snapshot, nodes=fleet.probe())
+        inputs = RunInputs(options=options, recipe=recipe, inventory=inventory, snapshot=snapshot)
+        yield inputs, fleet
 
 
 def chosen_targets(recipe: Recipe, asked: tuple[str, ...]) -> list[Target]:

@@ -1,7 +1,6 @@
 """What `farm inspect` says of this machine's GPU, against what its driver does."""
 
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -19,6 +18,9 @@ void NAME() {
     printf("%s\\n", answer == 42 ? "ran" : cudaGetErrorName(error));
 }
 """
+
+# Relocatable code with no image for the GPU gives the second.
+NO_CODE = ("cudaErrorNoKernelImageForDevice", "cudaErrorSymbolNotFound")
 
 # Each part of a mix is the arch list of one object file.
 MIXES = [
@@ -45,16 +47,6 @@ MIXES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def gpu():
-    query = ["nvidia-smi", "--query-gpu=uuid,compute_cap", "--format=csv,noheader"]
-    answer = shutil.which(query[0]) and subprocess.run(query, capture_output=True, text=True)
-    if not answer or answer.returncode or not answer.stdout.strip():
-        pytest.skip("this machine has no GPU")
-    uuid, capability = answer.stdout.splitlines()[0].split(", ")
-    return uuid, capability.replace(".", "")
-
-
 def build(mix, folder):
     rdc = ["-rdc=true"] * mix.startswith("rdc")
     parts = mix.removeprefix("rdc").split("|")
@@ -76,7 +68,7 @@ def kernels_that_run(program, uuid, *, jit):
     env |= {} if jit else {"CUDA_DISABLE_PTX_JIT": "1"}
     answers = subprocess.check_output([program], env=os.environ | env, text=True).split()
     assert answers
-    assert not jit or set(answers) <= {"ran", "cudaErrorNoKernelImageForDevice"}, answers
+    assert not jit or set(answers) <= {"ran", *NO_CODE}, answers
     return {answer == "ran" for answer in answers}
 
 

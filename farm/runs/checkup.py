@@ -1,0 +1,94 @@
+"""What each node has and lacks, and how to install what it lacks."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from farm.jobs.machine import Machine, Node
+
+_CPUS = ("x86_64", "aarch64")
+
+
+class Point(Struct, frozen=True):
+    topic: str
+    ok: bool
+    detail: str
+    fix: str = ""
+    needed: bool = False  # without it, the node cannot do one of its roles at all
+
+
+def check_node(node: Node) -> list[Point]:
+    if node.machine is None or node.trouble.startswith(("down", "set aside")):
+        fix = f"mend it, then `farm nodes check {node.name}`"
+        return [Point("state", False, node.trouble, fix, needed=True)]
+    machine = node.machine
+    size = f"{machine.cores} cores, {machine.memory_mib // 1024} GiB"
+    points = [Point("machine", True, f"{machine.distribution}, {machine.cpu}, {size}")]
+    if node.trouble:
+        points.append(Point("state", False, node.trouble, f"farm nodes undrain {node.name}"))
+    if linger := machine.lacks.get("linger"):
+        points.append(Point("logout", False, linger))
+    if machine.os == "linux":
+        points.append(_docker(machine))
+        if "build" in node.roles:
+            points += _building(machine)
+        if "smoke" in node.roles:
+            points += _launching(machine)
+    return points
+
+
+def _docker(machine: Machine) -> Point:
+    if "docker" not in machine.programs:
+        return Point("containers", False, "no Docker, so no `image`", "sudo apt install docker.io")
+    return Point("containers", _has_docker(machine), machine.lacks.get("docker", "Docker"))
+
+
+def _building(machine: Machine) -> Iterator[Point]:
+    compiler = machine.compilers.get("g++")
+    yield Point(
+        "compiler",
+        bool(compiler),
+        compiler or "no g++, which nvcc needs",
+        "" if compiler else "sudo apt install g++ make cmake",
+        needed=not _has_docker(machine),
+    )
+    for cpu in _foreign(machine):
+        cross = machine.compilers.get(f"{cpu}-linux-gnu-g++")
+        fix = "" if cross else f"sudo apt install {_cross_package(cpu)}"
+        yield Point("cross compiler", bool(cross), cross or f"none for linux-{cpu}", fix)
+    own = machine.toolkit
+    toolkit = f"CUDA {own.version} in {own.home}" if own else "none, so it gets NVIDIA's wheels"
+    yield Point("toolkit", True, toolkit)
+
+
+def _launching(machine: Machine) -> Iterator[Point]:
+    denied = machine.lacks.get("bubblewrap")
+    if "bwrap" in machine.programs and not denied:
+        yield Point("clean room", True, "bubblewrap")
+    elif _has_docker(machine):
+        yield Point("clean room", True, "a minimal container")
+    else:
+        fix = "" if denied else "sudo apt install bubblewrap"
+        yield Point("clean room", False, denied or "no bubblewrap", fix, needed=True)
+    for cpu in _CPUS:
+        if not {f"qemu-{cpu}", f"qemu-{cpu}-static"} & set(machine.programs):
+            detail = f"no qemu for {cpu}, which launches on another or an older CPU need"
+            yield Point("emulation", False, detail, "sudo apt install qemu-user-static")
+    if machine.gpus:
+        names = ", ".join(gpu.name for gpu in machine.gpus)
+        yield Point("GPU", True, f"{names}, driver {machine.driver}")
+    else:
+        fix = "add a node with a GPU to inventory/"
+        yield Point("GPU", False, "none, so no `gpu = true` test runs here", fix)
+
+
+def _has_docker(machine: Machine) -> bool:
+    return "docker" in machine.programs and "docker" not in machine.lacks
+
+
+def _foreign(machine: Machine) -> list[str]:
+    return [cpu for cpu in _CPUS if cpu != machine.cpu]
+
+
+def _cross_package(cpu: str) -> str:
+    return f"g++-{cpu.replace('_', '-')}-linux-gnu"
