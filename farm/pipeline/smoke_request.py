@@ -120,11 +120,11 @@ def _supplied(trial: Trial, context: Context, site: Site, *, wheel: bool) -> dic
 
 def _cuda_home(trial: Trial, context: Context) -> Tree:
     """Headers and shared libraries only. CCCL stays out: it would hide a release's lost copy."""
-    from farm.pipeline.toolkit import wheel_toolkit
+    from farm.pipeline.toolkit import wheel_libraries
 
     built_with = (context.upstream[job].read(BuildFacts).toolchain.toolkit for job in trial.builds)
     version = next(filter(None, built_with), trial.target.cuda.toolkit)
     libraries = tuple(dict.fromkeys(("nvrtc", *trial.target.cuda.libraries)))
     release = ".".join(version.split(".")[:2])
-    toolkit = wheel_toolkit(context, release, trial.target.cpu_family, libraries)
+    toolkit = wheel_libraries(context, release, trial.target.cpu_family, libraries)
     return Tree.of(entry for entry in toolkit if _OF_CUDA_HOME.fullmatch(entry.path))
