@@ -15,7 +15,7 @@ _LINE_BYTES = 500
 _TELLING = re.compile(
     rb"error(?:\[\w+\]| #[-\w]+)?(?:\x1b\[[\d;]*[mk])* ?:|fatal[ :]|cmake error"
     rb"|undefined (?:reference|symbol)"
-    rb"|cannot (?:open|find)|no such file|command not found|no kernel image|illegal instruction"
+    rb"|cannot (?:open|find|read|load)|no such file|command not found|no kernel image|illegal instruction"
     rb"|segmentation fault|out of memory|no space left|permission denied|panicked at|traceback \("
 )
 
