@@ -33,6 +33,11 @@ class Policy(Struct, frozen=True, kw_only=True):
     builder_paths: tuple[str, ...] = ()
     toolkit_from_wheels: bool = False
 
+    def alternative_of(self, path: str, top_folder: str) -> str:
+        """The pattern of the first scope that takes the whole file; empty if none does."""
+        patterns = (scope.path for scope in self.audit.scope if not scope.kernels)
+        return next((each for each in patterns if path_matches(each, path, top_folder)), "")
+
 
 def x86_level(promise: str) -> int:
     """Gives 3 for "x86-64-v3", and 0 for what is no level of x86-64."""

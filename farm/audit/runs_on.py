@@ -9,7 +9,7 @@ from farm.audit import libraries
 from farm.audit.floors import distributions_meeting, floors_of
 from farm.audit.inspection import GpuSupport, RunsOn, Scope, Support
 from farm.audit.kernels import Module
-from farm.audit.policy import Policy, path_matches
+from farm.audit.policy import Policy
 from farm.audit.release import Item, Release
 from farm.binary.fatbin import Fatbin
 from farm.cuda import gpus
@@ -32,8 +32,7 @@ def runs_on_and_scopes(
     scope_of = {}
     for item in release.items.values():
         if item.binary:
-            fits = (p for p in patterns if path_matches(p, item.path, release.top_folder))
-            scope_of[item.path] = next(fits, "")
+            scope_of[item.path] = policy.alternative_of(item.path, release.top_folder)
             items[scope_of[item.path]].append(item)
     nvidia = [module for module in modules if module.is_nvidia]
     own = [module for module in modules if not module.is_nvidia]

@@ -55,7 +55,7 @@ def test_relocatable_code(nvcc):
 
 def test_a_large_linked_fatbin_has_the_kernels_of_its_parts(nvcc):
     source = f"__device__ char table[5 << 20] = {{1}}; __global__ void k() {{ table[1]++; }} {MAIN}"
-    linked, _ = read_fatbins(nvcc("app", "80", "-rdc=true", source=source))
+    linked, _ = read_fatbins(nvcc("app", "80", "-rdc=true", "--no-compress", source=source))
     assert (linked.has_kernels, linked.kernels, linked.cuda) == (True, ("_Z1kv",), "")
 
 

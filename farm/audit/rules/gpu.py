@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from farm.audit.archs import image_names, missing_images, sorted_names, wanted_names
 from farm.audit.catalogue import finding
 from farm.audit.kernels import Module, modules_of
-from farm.audit.policy import Policy, path_matches
+from farm.audit.policy import Policy
 from farm.audit.release import NVRTC, SERVER_ARM, Release
 from farm.audit.rules import some_of
 from farm.audit.runs_on import driver_of, toolkits_of
@@ -56,13 +56,11 @@ def check_archs(release: Release, policy: Policy) -> Iterator[Finding]:
 def check_driver(release: Release, policy: Policy) -> Iterator[Finding]:
     """Of several scopes, one that suits the promised driver is enough."""
     promise = "".join(map(str, version_key(policy.audit.driver)[:1]))
-    patterns = [scope.path for scope in policy.audit.scope if not scope.kernels]
     too_new: dict[str, list[Finding]] = {}
     for item in release.items.values() if promise else ():
         driver, reason = driver_of(item)
         if driver:
-            fits = (p for p in patterns if path_matches(p, item.path, release.top_folder))
-            found = too_new.setdefault(next(fits, ""), [])
+            found = too_new.setdefault(policy.alternative_of(item.path, release.top_folder), [])
             if is_newer(driver, promise):
                 message = f"needs driver {driver}, but {promise} is promised: {reason}"
                 found.append(finding("driver-too-new", item.path, message))
