@@ -6,32 +6,37 @@ from pathlib import Path
 
 from farm.errors import Fault, ProjectError
 
-_NO_SUCH_VERSION = "No matching distribution"
-_UNREACHABLE = ("Retrying", "ConnectionError", "Could not fetch URL", "from versions: none")
+_OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
+# pip words an index that is down like a version that does not exist, after its retries.
+_NOT_THE_PROJECTS_FAULT = ("Retrying (Retry", "Could not fetch URL", "No space left")
 
 
-def download_wheels(requirements: list[str], cpu: str, folder: Path) -> list[Path]:
-    """For Linux on `cpu`, with no dependencies."""
-    tags = ["manylinux2014", "manylinux2010", *(f"manylinux_2_{n}" for n in range(12, 40))]
-    command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--no-cache-dir"]
-    command += ["--only-binary=:all:", "--disable-pip-version-check", f"--dest={folder}"]
-    command += [f"--platform={tag}_{cpu}" for tag in tags]
+def download_wheels(
+    requirements: list[str], cpu: str, folder: Path, *, glibc: str = "2.39", python: str = ""
+) -> list[Path]:
+    """For Linux on `cpu`. With a `python` version, also the wheels that they need there."""
+    minors = range(int(glibc.split(".")[1]), 4, -1)
+    tags = [tag for minor in minors for tag in (f"manylinux_2_{minor}", _OLD_TAGS.get(minor))]
+    command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-input", f"--dest={folder}"]
+    command += ["--only-binary=:all:", "--disable-pip-version-check"]
+    command += [f"--python-version={python}" if python else "--no-deps"]
+    command += [f"--platform={tag}_{cpu}" for tag in (*tags, "linux") if tag]
     done = subprocess.run(
         [*command, "--", *requirements],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
+        errors="replace",
         check=False,
     )
     if done.returncode == 0:
         return sorted(folder.glob("*.whl"))
-    wanted = " ".join(requirements)
-    if _NO_SUCH_VERSION in done.stderr and not any(sign in done.stderr for sign in _UNREACHABLE):
-        raise ProjectError(f"the package index has no {wanted} for {cpu}", fix="check the version")
-    raise Fault(
-        f"cannot fetch {wanted}: {(done.stderr.strip().splitlines() or ['pip failed'])[-1]}",
-        fix="check that `pip download` works on this machine",
-    )
+    said = (done.stderr.strip().splitlines() or ["pip said nothing"])[-1]
+    message = f"cannot fetch {', '.join(requirements)}: {said}"
+    if any(sign in done.stderr for sign in _NOT_THE_PROJECTS_FAULT):
+        raise Fault(message, fix="check that `pip download` works on this machine")
+    system = f"Python {python} and glibc {glibc} on {cpu}" if python else cpu
+    raise ProjectError(message, fix=f"pin versions that have wheels for {system}")
 
 
 def file_url(project: str, sha256: str) -> str:
