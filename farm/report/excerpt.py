@@ -14,8 +14,8 @@ _TELLING_LINES, _BEFORE, _AFTER, _LAST_LINES = 4, 1, 3, 10
 _LINE_BYTES = 500
 _TELLING = re.compile(
     rb"error(?:\[\w+\]| #[-\w]+)?(?:\x1b\[[\d;]*[mk])* ?:|fatal[ :]|cmake error"
-    rb"|undefined (?:reference|symbol)"
-    rb"|cannot (?:open|find|read|load)|no such file|command not found|no kernel image|illegal instruction"
+    rb"|undefined (?:reference|symbol)|cannot (?:open|find|read|load)"
+    rb"|no such file|command not found|no kernel image|illegal instruction"
     rb"|segmentation fault|out of memory|no space left|permission denied|panicked at|traceback \("
 )
 
