@@ -11,7 +11,7 @@ from farm.report.wording import duration, headline, printable, shell_command, si
 
 __all__ = ["failure_lines", "live_progress", "print_summary"]
 
-_MOST_FAILURES, _MOST_FINDINGS, _LOG_LINES = 10, 10, 6
+_MOST_FAILURES, _MOST_FINDINGS, _LOG_LINES = 10, 10, 8
 
 
 def print_summary(report: Report, *, err: bool = True) -> None:
@@ -40,9 +40,8 @@ def failure_lines(report: Report, job: JobReport, log: Sequence[LogLine]) -> Ite
 
 def _summary(report: Report) -> Iterator[str]:
     for job in report.failures[:_MOST_FAILURES]:
-        telling = [line for line in job.excerpt if line.telling]
         # A reason of several lines quotes the output itself.
-        log = () if job.details else telling[:_LOG_LINES] or job.excerpt[-_LOG_LINES:]
+        log = () if job.details else _error_lines(job)[:_LOG_LINES] or job.excerpt[-_LOG_LINES:]
         first, *rest = failure_lines(report, job, log)
         yield ""
         yield _painted("failed", "error:") + printable(first.removeprefix("error:"))
@@ -74,6 +73,16 @@ def _summary(report: Report) -> Iterator[str]:
     if report.out:
         yield printable(f"report: {_near(os.path.join(report.out, 'report.html'))}")
     yield f"{_painted(report.status, report.status + ':')} {headline(report)}"
+
+
+def _error_lines(job: JobReport) -> list[LogLine]:
+    """With the indented lines under each, where CMake and compilers put the rest."""
+    lines, inside = [], False
+    for line in job.excerpt:
+        inside = line.telling or (inside and not line.gap and line.text[:1].isspace())
+        if inside:
+            lines.append(line)
+    return lines
 
 
 def _placed(path: str, message: str) -> str:

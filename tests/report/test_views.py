@@ -102,6 +102,16 @@ def test_the_summary_says_what_happened_where_and_what_to_do(report, capsys):
     assert shown.err.splitlines()[-1].startswith("failed:")
 
 
+def test_the_summary_keeps_the_indented_lines_of_an_error(run, capsys):
+    log = (
+        "-- Detecting\nCMake Error at CMakeLists.txt:9 (message):\n  MODEL is not set\n\n-- Done\n"
+    )
+    print_summary(run.job("build/a", "failed", log=log).report())
+    shown = capsys.readouterr().err
+    assert "(message):\n      MODEL is not set\n  try it:" in shown
+    assert "Detecting" not in shown
+
+
 def test_text_from_a_build_stays_text(run, capsys):
     finding = Finding(rule="r", severity="error", path=HOSTILE, message=HOSTILE, fix=HOSTILE)
     run.job("build/$(x)", "failed", reason=HOSTILE, cause=HOSTILE, log=HOSTILE, findings=(finding,))
