@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from farm.audit.inspection import Inspection
 from farm.config.audit import Audit
-from farm.cuda.archs import ArchList
+from farm.cuda.archs import ArchList, parse_archs
+from farm.errors import UsageError
 from farm.jobs.outcome import Severity
 
 
@@ -37,6 +38,23 @@ class Policy(Struct, frozen=True, kw_only=True):
         """The pattern of the first scope that takes the whole file; empty if none does."""
         patterns = (scope.path for scope in self.audit.scope if not scope.kernels)
         return next((each for each in patterns if path_matches(each, path, top_folder)), "")
+
+
+def promised(*, archs: str = "", glibc: str = "", cpu: str = "") -> Policy:
+    """From what a person states of a release that has no recipe."""
+    if glibc and not re.fullmatch(r"2\.[0-9]+(\.[0-9]+)?", glibc):
+        raise UsageError(f"{glibc!r} is not a version of glibc", fix="write it like --glibc 2.28")
+    if cpu and not x86_level(cpu):
+        raise UsageError(
+            f"{cpu!r} is not a CPU level that can be read from a binary",
+            fix="give x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; `farm smoke` emulates Arm CPUs",
+        )
+    return Policy(
+        archs=tuple(filter(None, [parse_archs(archs)])),
+        glibc=glibc,
+        cpu_level=cpu,
+        cpu="x86_64" if cpu else "",
+    )
 
 
 def x86_level(promise: str) -> int:

@@ -9,10 +9,9 @@ import msgspec
 
 from farm.audit import tables
 from farm.audit.inspection import Inspection, RunsOn, inspect_path
-from farm.audit.policy import Policy, x86_level
+from farm.audit.policy import Policy, promised
 from farm.cli.main import JSON_SCHEMA
 from farm.config.audit import ArchScope, Audit
-from farm.cuda.archs import parse_archs
 from farm.errors import UsageError
 
 _MOST_ROWS = 30
@@ -46,19 +45,20 @@ def command(
     as_json: bool,
 ) -> int:
     """Say where an archive, wheel, folder, binary or fatbin runs, and audit it."""
-    _check_promises(glibc, cpu, driver, scope)
+    promises = promised(archs=archs, glibc=glibc, cpu=cpu)
+    if driver and not re.fullmatch(r"[0-9]{3}(\.[0-9]+)*", driver):
+        raise UsageError(f"{driver!r} is not a driver version", fix="write it like --driver 535")
+    if any(pattern in ("", "*") for pattern in scope):
+        raise UsageError("a scope is a part of the release", fix="write it like --scope lib/cuda12")
     audit = Audit(
         fatbins="any" if any_fatbin else "each",
         driver=driver,
         libraries=library,
         scope=tuple(ArchScope(path=pattern) for pattern in scope),
     )
-    policy = Policy(
+    policy = msgspec.structs.replace(
+        promises,
         audit=audit,
-        archs=tuple(filter(None, [parse_archs(archs)])),
-        glibc=glibc,
-        cpu_level=cpu,
-        cpu="x86_64" if cpu else "",
         per_kernel=kernels,
         previous=inspect_path(against, Policy(audit=audit)) if against else None,
     )
@@ -68,20 +68,6 @@ def command(
     else:
         click.echo("\n".join(_lines(inspection)))
     return 1 if inspection.errors else 0
-
-
-def _check_promises(glibc: str, cpu: str, driver: str, scopes: Sequence[str]) -> None:
-    if glibc and not re.fullmatch(r"2\.[0-9]+(\.[0-9]+)?", glibc):
-        raise UsageError(f"{glibc!r} is not a version of glibc", fix="write it like --glibc 2.28")
-    if driver and not re.fullmatch(r"[0-9]{3}(\.[0-9]+)*", driver):
-        raise UsageError(f"{driver!r} is not a driver version", fix="write it like --driver 535")
-    if cpu and not x86_level(cpu):
-        raise UsageError(
-            f"{cpu!r} is not a CPU level that can be read from a binary",
-            fix="give x86-64, x86-64-v2, x86-64-v3 or x86-64-v4; `farm smoke` emulates Arm CPUs",
-        )
-    if any(scope in ("", "*") for scope in scopes):
-        raise UsageError("a scope is a part of the release", fix="write it like --scope lib/cuda12")
 
 
 def _lines(inspection: Inspection) -> Iterator[str]:

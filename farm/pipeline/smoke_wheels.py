@@ -29,7 +29,7 @@ def fetch_requirements(trial: Trial, context: Context, glibc: str) -> Tree:
 
     context.log(f"fetching {', '.join(requirements)}")
     folder = context.scratch / "requirements"
-    download_wheels(requirements, cpu, folder, glibc=glibc, python=test.python)
+    download_wheels(requirements, cpu, folder, glibc=glibc, python=test.python or "")
     wheels = context.blobs.add_folder(folder)
     context.cache.put(key, Outcome("passed", outputs=wheels))
     return wheels
