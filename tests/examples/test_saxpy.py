@@ -2,7 +2,8 @@
 
 import tarfile
 
-from tests.examples.saxpy import NATIVE, assert_all_but_the_gpu_test_passed, copy_example, edit
+from tests.examples.copies import edit
+from tests.examples.saxpy import NATIVE, assert_all_but_the_gpu_test_passed, copy_example
 from tests.rigs.images import DEVEL
 
 

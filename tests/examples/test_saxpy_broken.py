@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.examples.saxpy import MODES, copy_example, drop, edit, launches
+from tests.examples.copies import MODES, drop, edit, errors, launches
+from tests.examples.saxpy import copy_example
 
 HEADER_FOLDER = 'static std::string header_folder() { return install_folder() + "/include/cccl"; }'
 THROUGH_DLADDR = """
@@ -43,10 +44,6 @@ def build_fails(project, archs="90a"):
 
 def report(project):
     return (project.folder / "dist/report.md").read_text().replace("\\", "")
-
-
-def errors(ran):
-    return [(f["path"], f["message"]) for f in ran.json["findings"] if f["severity"] == "error"]
 
 
 def test_headers_found_by_a_compiled_in_path(saxpy, cuda):

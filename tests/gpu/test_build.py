@@ -3,7 +3,8 @@
 import subprocess
 
 from farm.cuda.archs import parse_archs
-from tests.examples.saxpy import MODES, copy_example, launches
+from tests.examples.copies import MODES, launches
+from tests.examples.saxpy import copy_example
 
 SUM = """
 #include <cstdio>

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Sets up the toolkit, the compilers and the recipe's variables, and enters the source.
+# Sets up the toolkit, the compilers, the recipe's variables and the tools' caches,
+# and enters the source.
 set -e
 
 if [ -e "$FARM_WORK/cuda" ]; then
@@ -27,6 +28,7 @@ if [ -n "$FARM_PREFIX" ]; then
         >"$CMAKE_TOOLCHAIN_FILE"
 fi
 
+farm_own_cargo_home=${CARGO_HOME-}
 # shellcheck source=/dev/null
 . "$FARM_WORK/env.sh"
 
@@ -37,5 +39,34 @@ if [ -z "${CUDAHOSTCXX-}" ]; then
     done
 fi
 export CUDAHOSTCXX NVCC_CCBIN=${NVCC_CCBIN:-$CUDAHOSTCXX}
+
+# Every shard comes this way too, so what follows starts no process and makes no folder.
+export PIP_CACHE_DIR=${PIP_CACHE_DIR-$FARM_CACHE/pip}
+export ZIG_GLOBAL_CACHE_DIR=${ZIG_GLOBAL_CACHE_DIR-$FARM_CACHE/zig}
+[ -n "${NPM_CONFIG_CACHE-}" ] || export npm_config_cache=${npm_config_cache-$FARM_CACHE/npm}
+
+# A cargo home with settings, logins or crates is the node's own set-up, and stays in use.
+farm_cargo_home_is_spare() {
+    local name
+    [ "${CARGO_HOME-}" = "$farm_own_cargo_home" ] || return
+    for name in config config.toml credentials credentials.toml registry git; do
+        [ ! -e "${CARGO_HOME:-$HOME/.cargo}/$name" ] || return
+    done
+}
+if farm_cargo_home_is_spare; then
+    # `cargo install` must still put programs where PATH looks for them.
+    export CARGO_INSTALL_ROOT=${CARGO_INSTALL_ROOT:-${CARGO_HOME:-$HOME/.cargo}}
+    export CARGO_HOME=$FARM_CACHE/cargo
+fi
+
+if [ -n "$FARM_PREFIX" ]; then
+    case $FARM_CPU in
+    aarch64) farm_linker=CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ;;
+    *) farm_linker=CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER ;;
+    esac
+    export "$farm_linker=${!farm_linker-${FARM_PREFIX}gcc}"
+    # Otherwise the cc crate would take CC for what a build script itself links, too.
+    export HOST_CC=${HOST_CC-gcc} HOST_CXX=${HOST_CXX-g++}
+fi
 
 [ ! -e "$FARM_WORK/src" ] || cd "$FARM_WORK/src"
