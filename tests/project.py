@@ -23,7 +23,7 @@ class Ran:
         return [
             job
             for job in self.json["jobs"]
-            if stage in (None, job["stage"]) and state in (None, job["state"])
+            if stage in (None, job["stage"]) and state in (None, job.get("state"))
         ]
 
 

@@ -5,8 +5,10 @@ import tempfile
 import threading
 import zipfile
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
+from farm.binary.stub import stub_library
 from farm.errors import ProjectError
 from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome
@@ -17,6 +19,7 @@ DEFAULT_VERSION = "13.0"
 # Named as the extras of NVIDIA's `cuda-toolkit` package, which pins each part of a release.
 _COMPILER = ("nvcc", "nvvm", "crt", "cccl")
 _TARGET_FOLDERS = {"x86_64": "x86_64-linux", "aarch64": "sbsa-linux"}
+_DRIVER_LIBRARIES = {"libcuda.so": ("cuda.h", "cu"), "libnvidia-ml.so": ("nvml.h", "nvml")}
 _REQUIREMENT = re.compile(r"Requires-Dist: ([\w-]+) ?\(?(==[\w.*]+).*extra == ['\"]([\w-]+)")
 
 _one_fetch_at_a_time = threading.Lock()
@@ -27,7 +30,8 @@ def wheel_toolkit(
 ) -> Tree:
     """Laid out like /usr/local/cuda: programs for `host_cpu`, and libraries for `cpu`."""
     compiler = [(name, host_cpu or cpu) for name in _COMPILER]
-    return _assembled(context, version, cpu, libraries, compiler)
+    toolkit = _assembled(context, version, cpu, libraries, compiler)
+    return Tree.of([*_driver_stubs(context, toolkit, cpu), *toolkit])
 
 
 def wheel_libraries(context: Context, version: str, cpu: str, libraries: Iterable[str]) -> Tree:
@@ -101,6 +105,23 @@ def _members(context: Context, wheel: Path) -> Iterator[Entry]:
             file.chmod(0o755 if "bin" in path.split("/") else 0o644)
             yield context.blobs.add_file(file, path)
             file.unlink()
+
+
+def _driver_stubs(context: Context, toolkit: Tree, cpu: str) -> Iterator[Entry]:
+    """The wheels lack lib/stubs, without which `-lcuda` does not link where there is no driver."""
+    for library, (header, prefix) in _DRIVER_LIBRARIES.items():
+        if entry := toolkit.get(f"include/{header}"):
+            stub = _stub(context.blobs.path(entry.content), library, prefix, cpu)
+            yield context.blobs.add_bytes(stub, f"lib/stubs/{library}")
+
+
+@cache
+def _stub(header: Path, library: str, prefix: str, cpu: str) -> bytes:
+    text = header.read_text(errors="replace")
+    functions = set(re.findall(rf"\b{prefix}[A-Z]\w+", text))
+    per_thread = re.findall(r"__CUDA_API_(PTDS|PTSZ)\((\w+)\)", text)
+    functions |= {f"{function}_{suffix.lower()}" for suffix, function in per_thread}
+    return stub_library(f"{library}.1", functions, cpu)
 
 
 def _links(files: list[Entry], cpu: str) -> Iterator[Entry]:

@@ -55,7 +55,7 @@ done 3<<<"$steps"
 shopt -s nullglob
 if [[ $part != join && $part != all ]]; then
     rm -f "$keep"/*.ii
-    mv "$keep"/*.{compute,sm}_"$part".* "$out/parts/"
+    mv "$keep"/*_"$part".* "$out/parts/"
 elif [ -n "$FARM_OBJECTS" ]; then
     mv "$keep"/*.fatbin "$out/$name.fatbin"
 fi
