@@ -20,7 +20,7 @@ from farm.errors import Fault, NodeRefused, NodeUnreachable
 from farm.jobs.environment import Environment
 from farm.jobs.job import Job, NodeWork
 from farm.jobs.outcome import Outcome
-from farm.jobs.request import Request, Result, Site
+from farm.jobs.request import Aid, Request, Result, Site
 from farm.jobs.tree import Tree
 from farm.nodes.host import Busy, Claim, Prepared, Progress
 from farm.store.attempts import Attempt
@@ -51,6 +51,7 @@ class NodeTry:
         self.began = time.time()
         self.attempt: Attempt | None = None
         self.starting = False
+        self.aids: tuple[Aid, ...] = ()
         self._bench = bench
         self._fleet = fleet
         self._work = job.work
@@ -89,7 +90,7 @@ class NodeTry:
         request = self._bench.call(self.job, lambda context: self._work.request(context, site))
         if isinstance(request, Outcome):
             return request
-        self.starting = True
+        self.starting, self.aids = True, request.aids
         try:
             if self._bench.stopping.is_set():
                 raise Unwatched

@@ -11,6 +11,7 @@ from farm.engine.attempt import NodeTry, OutOfMemory
 from farm.engine.fleet import Fleet
 from farm.engine.health import HealthMonitor
 from farm.engine.leftovers import leftovers, remove_attempts
+from farm.engine.lending import Lending
 from farm.engine.mailbox import Mailbox
 from farm.engine.patience import TRIES
 from farm.engine.scheduler import Grant, Scheduler, Ticket
@@ -69,6 +70,7 @@ class Dispatcher:
         self._again = again
         clusters = {name for name, entry in fleet.inventory.items() if entry.slurm is not None}
         self._scheduler = Scheduler((), clusters)
+        self.lending = Lending(bench, fleet, mailbox, self._scheduler)
         self._health = HealthMonitor(fleet, mailbox, bench.patience, self.sweep)
         self._histories: dict[str, _History] = {}
         self._unexplained: set[str] = set()
@@ -102,6 +104,7 @@ class Dispatcher:
         for grant in self._scheduler.assign():
             self._unexplained.discard(grant.job)
             self._run(grant)
+        self.lending.review()
         if self._unexplained:
             stranded = self._scheduler.stranded()
             with self._store.database.transaction():
@@ -155,6 +158,7 @@ class Dispatcher:
         if waits:
             self._wait(one.job.id, waits)
             return
+        self.lending.begin(one.job.id, one.aids)
         self._histories[one.job.id].turned_away = ""
         del self._refusals[one.grant.node]
         self._store.jobs.go_on(self._bench.run, one.job.id, one.grant.node, one.attempt.started)
@@ -162,6 +166,7 @@ class Dispatcher:
     def _ended(self, one: NodeTry, end: Outcome | Busy | OutOfMemory | Fault) -> None:
         job, node = one.job, one.grant.node
         del self.tries[job.id]
+        self.lending.end(job.id)
         if isinstance(end, Busy):
             self._turned_away(one.grant, end)
             return

@@ -140,7 +140,9 @@ class Execution:
 
     def _tidy(self) -> None:
         deadline = time.monotonic() + _LONGEST_TIDYING
-        while self.dispatcher.removals and time.monotonic() < deadline:
+        while (
+            self.dispatcher.removals or self.dispatcher.lending.moving
+        ) and time.monotonic() < deadline:
             if self._bench.stopping.is_set():
                 return
             self._mailbox.deliver(_TICK)

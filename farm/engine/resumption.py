@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from farm.engine.fleet import Fleet
 from farm.engine.leftovers import is_in_fleet
+from farm.engine.lending import AID_PREFIX
 from farm.engine.masking import fingerprint_matches
 from farm.engine.workbench import Workbench
 from farm.errors import UsageError
@@ -19,6 +20,8 @@ def earlier_work(bench: Workbench, fleet: Fleet) -> EarlierWork:
     last: dict[str, Attempt] = {}
     out_of_memory = {}
     for attempt in bench.store.attempts.of_run(bench.run):
+        if attempt.name.startswith(AID_PREFIX):
+            continue  # it ends by itself after its job, and a later sweep removes it
         last[attempt.job] = attempt
         if attempt.ending == "memory":
             out_of_memory[attempt.job] = attempt.site.cores

@@ -106,6 +106,13 @@ class Scheduler:
     def waiting(self) -> list[str]:
         return list(self._candidates)
 
+    def wanted(self) -> set[str]:
+        """The nodes that some waiting job could use."""
+        return {node.name for found in self._candidates.values() for node in found.nodes}
+
+    def is_idle(self, node: Node) -> bool:
+        return not node.trouble and not self._used[node.name]
+
     def stranded(self) -> dict[str, Candidates]:
         """The waiting jobs that no node can take as things are."""
         return {job: found for job, found in self._candidates.items() if not found.nodes}
