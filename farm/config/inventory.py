@@ -13,6 +13,7 @@ SSH_ADDRESS = re.compile(
     r"(?:ssh://)?(?:(?P<user>\w[\w.@\\$+-]*)@)?"
     r"(?:\[(?P<ipv6>[0-9A-Za-z:.%]+)\]|(?P<host>\w[\w.+-]*))(?::(?P<port>[0-9]{1,5}))?"
 )
+_IPV4 = re.compile(r"(?!0)(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])(?:\.(?!$)|$)){4}")
 
 
 class NodeEntry(Table, frozen=True, kw_only=True):
@@ -28,6 +29,9 @@ class NodeEntry(Table, frozen=True, kw_only=True):
     cache_size: Size = "50G"  # of the inputs and outputs kept on the node
     locks: Annotated[str, Meta(description="The node's lock folder, the same for all users.")] = ""
     docker: Annotated[str, Meta(description="DOCKER_HOST on the node.")] = ""
+    sccache_dist: Annotated[
+        str, Meta(description="Its IPv4 address, to share compiles with nodes that have one too.")
+    ] = ""
     slurm: Slurm | None = None
 
     def __post_init__(self) -> None:
@@ -40,6 +44,14 @@ class NodeEntry(Table, frozen=True, kw_only=True):
             )
         if self.locks and not self.locks.startswith("/"):
             raise BadValue("locks", "the lock folder must be an absolute path")
+        if self.sccache_dist and not _IPV4.fullmatch(self.sccache_dist):
+            raise BadValue(
+                "sccache_dist",
+                f"{self.sccache_dist!r} is not the IPv4 address of a node",
+                fix='write the one at which the other nodes reach it, such as "10.0.0.5"',
+            )
+        if self.sccache_dist and self.slurm is not None:
+            raise BadValue("sccache_dist", "a Slurm cluster cannot share compiles", fix="remove it")
 
 
 Inventory = dict[str, NodeEntry]

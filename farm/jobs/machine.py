@@ -51,3 +51,4 @@ class Node(Struct, frozen=True, kw_only=True):
     slots: int = 1
     machine: Machine | None = None  # from the last probe that passed; None if none ever did
     trouble: str = ""  # why it takes no jobs now: down, set aside or drained
+    sccache_dist: str = ""  # its address, if it shares compiles with other nodes

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from farm.config.recipe import Recipe, Target
-from farm.config.steps import Build
+from farm.config.steps import Build, Check
 from farm.jobs.job import Context, NodeWork
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.request import Input, Needs, Request, Result, Site
@@ -69,10 +69,23 @@ class StepWork(NodeWork):
             return replace(kept, cached=True)
         if self.compiling.step.secrets and self.snapshot.source.fork:
             context.log("a fork gets no secrets")
-        return request
+        if not self._uses_sccache():
+            return request
+        from farm.pipeline.sccache import with_sccache
+        from farm.pipeline.sccache_dist import with_aids
+
+        request = with_sccache(request, context, site.machine, self._tools(context, site))
+        return with_aids(request, context, site, self.compiling, self.snapshot.nodes)
 
     def judge(self, context: Context, result: Result) -> Outcome:
+        from farm.pipeline.sccache import tally
+
+        seen = tally(context, result)
+        for server, steps in sorted(seen.spread.items()):
+            context.log(f"farm: compile steps that ran on {server.rpartition(':')[0]}: {steps}")
         facts = BuildFacts(
+            compiles=seen.compiles,
+            compile_hits=seen.hits,
             toolchain=self._tools(context, result.site),
             builder_paths=tuple(
                 dict.fromkeys(
@@ -102,7 +115,8 @@ class StepWork(NodeWork):
         files["commands.sh"] = forgive_sigpipe(self._commands)
         if isinstance(step, Build):
             files |= collect_files(self.target, step.name)
-            if any(step.name in other.needs for other in (*self.target.build, *self.target.check)):
+            others: list[Build | Check] = [*self.target.build, *self.target.check]
+            if any(step.name in other.needs for other in others):
                 patterns = [pattern.removeprefix("./").rstrip("/") for pattern in step.outputs]
                 files["keep"] = "".join(f"{pattern}\n" for pattern in patterns or ["*"])
         return files
@@ -134,6 +148,14 @@ class StepWork(NodeWork):
             return f"`{line}` exited with {result.exit_code}"
         place, status = next(((n, s) for n, s in enumerate(statuses, 1) if s != "0"), (1, "1"))
         return f"`{line}` failed: command {place} of the pipe exited with {status}"
+
+    def _uses_sccache(self) -> bool:
+        from farm.pipeline.sccache import may_compile
+
+        step, snapshot = self.compiling.step, self.snapshot
+        if not isinstance(step, Build) or snapshot.no_cache or snapshot.source.fork:
+            return False
+        return step.sccache and may_compile(snapshot.source.tree, self._commands)
 
     def _tools(self, context: Context, site: Site) -> ToolchainFacts:
         tools = self.compiling.tools(context, site)

@@ -56,6 +56,7 @@ class NodeRecord(Struct, frozen=True, kw_only=True):
             slots=self.slots,
             machine=self.machine,
             trouble=drained if self.drained else self.trouble,
+            sccache_dist=self.entry.sccache_dist,
         )
 
 

@@ -26,7 +26,16 @@ farm_age_blobs() {
     find blobs -type f -cmin "+$1" -exec rm -f {} +
 }
 
-# MIB: the most that blobs and trees should take. What was used in the last hour always stays.
+# MINUTES: drop the compiler caches that no build has used for so long.
+farm_age_compiles() {
+    local path
+    [ -d cache/compiles ] || return 0
+    while IFS= read -r path; do
+        (farm_hold -xn '>>' "$path.lock" && farm_delete "$path")
+    done < <(find cache/compiles -mindepth 1 -maxdepth 1 -type d -mmin "+$1")
+}
+
+# MIB: the most that blobs, trees and builds' caches should take. The last hour's always stay.
 farm_trim_caches() {
     local minutes path day=1440
     for path in work/*/; do
@@ -43,12 +52,14 @@ farm_trim_caches() {
         find jobs -maxdepth 1 -name 'shell-*' ! -name '*.*' -mmin "+$((14 * day))")
     farm_age_trees $((3 * day))
     farm_age_blobs $((14 * day))
+    farm_age_compiles $((14 * day))
     find trees -maxdepth 1 -name '*.plan*' -mmin "+$((14 * day))" -exec rm -f {} +
     for minutes in $((3 * day)) "$day" 360 60; do
         farm_has_less_than . 2048 ||
-            [ "$(du -sk blobs trees | awk '{ kib += $1 } END { print int(kib / 1024) }')" -gt "$1" ] ||
+            [ "$(du -sk blobs trees cache/compiles 2>/dev/null | awk '{ kib += $1 } END { print int(kib / 1024) }')" -gt "$1" ] ||
             break
         farm_age_trees "$minutes"
         farm_age_blobs "$minutes"
+        farm_age_compiles "$minutes"
     done
 }

@@ -9,7 +9,14 @@ if [ -e "$FARM_WORK/keep" ]; then
     sleep 0.02 # file times tick coarsely
 fi
 
-bash "$FARM_WORK/strict.sh" "$FARM_WORK/commands.sh"
+(
+    if [ -e "$FARM_WORK/sccache.sh" ]; then
+        # shellcheck source=/dev/null
+        . "$FARM_WORK/sccache.sh"
+        farm_use_sccache
+    fi
+    bash "$FARM_WORK/strict.sh" "$FARM_WORK/commands.sh"
+)
 
 if [ -e "$FARM_WORK/keep" ]; then
     set -o pipefail

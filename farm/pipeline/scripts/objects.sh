@@ -1,0 +1,80 @@
+# shellcheck shell=bash disable=SC2154
+# Whole objects of nvcc, kept beside the files that each was made from. sccache keeps only nvcc's
+# inner steps, and preprocesses once an arch to find them, which is much of a small kernel's time.
+
+# COMMAND...: succeeds if the call gives one object and a full list of what it read, and no more.
+farm_can_keep() {
+    local word before='' lists='' compiles=''
+    object='' depfile='' named=() roots=("$FARM_WORK/src" /usr/include /usr/local/include)
+    for word; do
+        case $before in
+        -o) object=$word ;;
+        -MF | --dependency-output) depfile=$word ;;
+        -MT) ;;
+        -optf | --options-file) [ -f "$word" ] && named+=("$word") || return ;;
+        *) [ ! -f "${word#-*=}" ] || named+=("${word#-*=}") ;;
+        esac
+        before=$word
+    done
+    while IFS= read -r word; do
+        case $word in
+        -MD | --generate-dependencies-with-compile) lists=yes ;;
+        -c | -dc) compiles=yes ;;
+        -*keep* | -*save-temps* | -time | --time* | -*time-trace* | -*split-dwarf* | -*coverage* | -*profile* | -*plugin*) return 1 ;;
+        -odir* | --output-dir* | -optf=* | --options-file=* | @* | -*dump* | -*stack-usage*) return 1 ;;
+        esac
+        word=${word#-I} word=${word#-isystem=}
+        [[ $word != /* || $word == "$FARM_WORK"/* || ! -d $word ]] || roots+=("$word")
+    done < <(farm_words "$@")
+    [ -n "$object" ] && [ -n "$depfile" ] && [ -n "$lists" ] && [ -n "$compiles" ] || return
+    word=$(printf '%s/%s' "$PWD" "$object" | sha256sum) || return
+    entry=$FARM_OBJECTS_KEPT/${word%% *}
+    context=$(farm_context "$@")
+} 2>/dev/null
+
+# COMMAND...: its words, with those of its options files and of nvcc's variables.
+farm_words() {
+    local word before=''
+    for word; do
+        printf '%s\n' "$word"
+        [[ $before != -optf && $before != --options-file ]] || cat "$word"
+        before=$word
+    done | cat - <(echo " ${NVCC_PREPEND_FLAGS-} ${NVCC_APPEND_FLAGS-}") | tr -d '"' | tr -s ' \t' '\n'
+}
+
+farm_context() {
+    printf '%q\n' "$PWD" "$@"
+    env | grep -E '^(NVCC_|CUDAFE_|PTXAS_|NVVM|GCC_|SCCACHE_C_CUSTOM|[A-Z_]*INCLUDE|C?PATH=|COMPILER_PATH)' | sort
+    "$1" --version && sha256sum -- "${named[@]}" </dev/null
+}
+
+# NAMES: every file that has one of these names. A new one could hide a header that was read.
+farm_namesakes() {
+    find -H "${roots[@]}" ! -type d | awk -F/ 'NR == FNR { named[$NF]; next } $NF in named' "$1" - |
+        LC_ALL=C sort
+}
+
+farm_restore_object() {
+    [ -e "$entry/whole" ] && [ "$context" = "$(<"$entry/context")" ] &&
+        sha256sum --check --status "$entry/read" &&
+        [ "$(farm_namesakes "$entry/names")" = "$(<"$entry/namesakes")" ] &&
+        (cd "$entry" && sha256sum --check --status whole) &&
+        cp "$entry/object" "$object" && cp "$entry/depfile" "$depfile" && touch "$entry"
+} 2>/dev/null
+
+# SAID
+farm_keep_object() (
+    set -o pipefail
+    local asked='__has_include(_next)? *\( *[<"][^>"]*|__(DATE|TIME|TIMESTAMP)__' files=()
+    while IFS= read -r word; do
+        [[ -z $word || $word == *: ]] || files+=("$word")
+    done < <(sed '1s/^[^:]*://; s/\\$//' "$depfile" | tr -s ' \t' '\n')
+    [ "${#files[@]}" != 0 ] && rm -rf "$entry" && mkdir -p "$entry" || exit
+    { printf '%s\n' "${files[@]}" && grep -ohE "$asked" -- "${files[@]}" | tr '<"' //; } >"$entry/names"
+    ! grep -qE '^__(DATE|TIME)' "$entry/names" &&
+        sha256sum -- "${files[@]}" >"$entry/read" &&
+        cp "$object" "$entry/object" && cp "$depfile" "$entry/depfile" || exit
+    farm_namesakes "$entry/names" >"$entry/namesakes"
+    printf '%s' "$context" >"$entry/context" && printf '%s' "$1" >"$entry/said" && cd "$entry" &&
+        sha256sum context read names namesakes object depfile said >sums && mv sums whole
+) 2>/dev/null
