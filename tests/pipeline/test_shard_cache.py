@@ -103,9 +103,8 @@ def test_another_toolkit_or_image_compiles_again(project, cuda, docker_engine, t
     for name in ("include", "lib64"):
         (other / name).symlink_to(cuda.home / name)
     nvcc = other / "bin/nvcc"
-    nvcc.write_text(
-        f'#!/bin/sh\n[ "$1" != --version ] || exec echo "release 13.0, V13.0.99"\nexec {cuda.nvcc} "$@"'
-    )
+    version = '[ "$1" != --version ] || exec echo "release 13.0, V13.0.99"'
+    nvcc.write_text(f'#!/bin/sh\n{version}\nexec {cuda.nvcc} "$@"')
     nvcc.chmod(0o755)
     assert kernels.compiled(
         env={"CUDA_HOME": str(other), "PATH": f"{other}/bin:{os.environ['PATH']}"}

@@ -132,7 +132,11 @@ def test_a_fork_gets_a_container_and_nothing_else(project, upstream, docker_engi
         repo = "{upstream.folder}"
         ref = "v1.2.0"
         [build]
-        run = 'test -z "${{TOKEN-}}"; test ! -e "$FARM_CACHE/left"; touch "$FARM_CACHE/left"; cat version.sh'
+        run = '''
+        test -z "${{TOKEN-}}"
+        test -e version.sh
+        mkdir "$FARM_CACHE/left"
+        '''
         secrets = ["TOKEN"]
         cache = true
         """
