@@ -11,6 +11,7 @@ from farm.jobs.request import GpuNeed, Needs
 from farm.nodes.refusal import refusal as environment_refusal
 
 _NAMES_SHOWN = 4
+_NO_NODE_FIX = "give a node what it lacks (`farm doctor` says how), or add one to inventory/"
 
 
 class Candidates(Struct, frozen=True):
@@ -31,7 +32,7 @@ class Candidates(Struct, frozen=True):
     def outcome(self) -> Outcome:
         """Of a job that can go nowhere."""
         if not self.troubled:
-            return Outcome("not-run", self.reason, fix="add such a node to inventory/")
+            return Outcome("not-run", self.reason, fix=_NO_NODE_FIX)
         drained = [node.name for node in self.troubled if node.trouble.startswith("drained")]
         mend = f"`farm nodes undrain {drained[0]}`" if drained else "mend the node"
         return Outcome("error", self.reason, fix=f"{mend}, then `farm resume`")
@@ -102,10 +103,10 @@ def _machine_refusal(needs: Needs, machine: Machine) -> str:
     system = "linux" if isinstance(needs.environment, Container) else machine.os
     if system != needs.os:
         return f"runs {system}, not {needs.os}"
-    if needs.cpus and machine.cpu not in needs.cpus:
-        return f"is {machine.cpu}, not {' or '.join(needs.cpus)}"
     if needs.gpu and not machine.gpus:
         return "has no GPU"
+    if needs.cpus and machine.cpu not in needs.cpus:
+        return f"is {machine.cpu}, not {' or '.join(needs.cpus)}"
     if needs.gpu and not fitting_gpus(needs.gpu, machine):
         has = ", ".join(sorted({f"{gpu.name} (sm_{gpu.arch})" for gpu in machine.gpus}))
         return f"has {has}, not {needs.gpu.name or 'a GPU that the release has code for'}"

@@ -24,6 +24,8 @@ from farm.runs.secrets import secret_file
 from farm.runs.version import find_version
 from farm.store.home import Store
 
+_RECENT = 60  # seconds for which a mere plan trusts a probe
+
 
 def resolve(store: Store, options: BuildOptions) -> RunInputs:
     with resolved(store, options) as (inputs, _):
@@ -72,7 +74,7 @@ def resolved(
         recipe, source=replace(recipe.source, repo=without_password(recipe.source.repo))
     )
     with Fleet(store, inventory) as fleet:
-        snapshot = replace(snapshot, nodes=fleet.probe())
+        snapshot = replace(snapshot, nodes=fleet.probe(_RECENT if names_only else 0))
         inputs = RunInputs(options=options, recipe=recipe, inventory=inventory, snapshot=snapshot)
         yield inputs, fleet
 
