@@ -68,7 +68,8 @@ def _summary(report: Report) -> Iterator[str]:
                 written = os.path.basename(artifact.path) == artifact.name
                 shown = _near(artifact.path) if written else artifact.name
                 yield printable(f"  {shown} ({size(artifact.bytes)})")
-    about = f"{report.project} {report.version}, run {report.run}, {duration(report.seconds)}"
+    name = f"{report.project} {report.version}".rstrip()
+    about = f"{name}, run {report.run}, {duration(report.seconds)}"
     yield printable(f"\n{about}: {tally(report) or 'no jobs'}")
     if report.out:
         yield printable(f"report: {_near(os.path.join(report.out, 'report.html'))}")
