@@ -106,6 +106,7 @@ def test_a_cross_nvcc_gives_the_same_code_and_sees_each_archs_headers(project, c
         }
         compile plain "$CUDA_HOME/bin/nvcc"
         compile cold nvcc && cmp plain cold || exit
+        grep second/ampere.h fill.d && grep '^fill.o : fill.cu' fill.d || exit
         compile warm nvcc && cmp plain warm || exit
         echo damaged | tee "$FARM_OBJECTS_KEPT"/*/object
         compile mended nvcc && cmp plain mended || exit

@@ -1,12 +1,14 @@
 """A build's compiles spread over real nodes, and come home when those fail."""
 
 import json
+import re
 
 import pytest
 
 from tests.pipeline.test_steps import HEAD, log_of
 from tests.rigs.sandbox import wait_until
 
+SECRET = {"TOKEN": "hush-hush-1234"}
 # The other node joins in its own time, so this build waits for it.
 SPREAD = """
     [cuda]
@@ -34,15 +36,19 @@ def pair(project, start_node, toolkit):
     return nodes
 
 
+def reached_spread(farm, builder):
+    def marks():
+        assert farm.poll() is None, farm.communicate()
+        return list(builder.workdir().glob("*/cache/spread"))
+
+    return wait_until(marks, "the other node to join", seconds=500)[0]
+
+
 def test_compiles_spread_and_then_outlive_the_other_node(project, pair):
     builder, lender = pair
     project.write("farm.toml", HEAD + SPREAD)
-    farm = project.start("build", "--json", env={"TOKEN": "hush-hush-1234"})
-    (spread,) = wait_until(
-        lambda: farm.poll() is not None or list(builder.workdir().glob("*/cache/spread")),
-        "the first compile",
-        seconds=500,
-    )
+    farm = project.start("build", "--json", env=SECRET)
+    spread = reached_spread(farm, builder)
     assert any("sccache-dist server" in words for words in lender.processes().values())
     lender.restart()
     spread.with_name("go-on").touch()
@@ -59,3 +65,15 @@ def test_an_address_must_be_one(project, address):
     project.write("inventory/nodes.toml", f'[node.a]\nsccache_dist = "{address}"\n')
     ran = project.farm("plan")
     assert (ran.code, "IPv4 address" in ran.err) == (2, True)
+
+
+def test_it_all_stops_after_the_build_even_with_no_controller(project, pair):
+    builder, lender = pair
+    project.write("farm.toml", HEAD + re.sub(r" *gcc .*\n", "", SPREAD))
+    farm = project.start("build", env=SECRET)
+    spread = reached_spread(farm, builder)
+    farm.kill()
+    farm.communicate()
+    spread.with_name("go-on").touch()
+    wait_until(lambda: builder.processes() == lender.processes() == {}, "the servers to stop")
+    assert project.farm("resume", env=SECRET).code == 0

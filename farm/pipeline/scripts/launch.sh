@@ -34,14 +34,16 @@ through_sccache() {
     . "$farm_wiring/settings" && exec "$FARM_SCCACHE" "$@"
 }
 
-keeps=
+keeps='' compile=through_sccache
 # shellcheck source=/dev/null
-if [ "${1##*/}" = nvcc ] && . "$FARM_WORK/objects.sh" && farm_can_keep "$@"; then keeps=yes; fi
+if [ "${1##*/}" = nvcc ] && . "$FARM_WORK/objects.sh" && farm_can_keep "$@"; then
+    keeps=yes compile=farm_compile_and_list
+fi
 
 if [ -n "$keeps" ] && farm_restore_object; then
     said=$(<"$entry/said")
     echo >>"$FARM_WORK/out/restored"
-elif { said=$(through_sccache "$@" 2>&1 >&3 3>&-); } 3>&1; then
+elif { said=$("$compile" "$@" 2>&1 >&3 3>&-); } 3>&1; then
     [ -z "$keeps" ] || farm_keep_object "$said"
 else
     exec "$@" # only the compiler itself may fail a build

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2030,SC2031
 # Whole objects of nvcc, kept beside the files that each was made from. sccache keeps only nvcc's
 # inner steps, and preprocesses once an arch to find them, which is much of a small kernel's time.
 
@@ -61,6 +61,46 @@ farm_restore_object() {
         (cd "$entry" && sha256sum --check --status whole) &&
         cp "$entry/object" "$object" && cp "$entry/depfile" "$depfile" && touch "$entry"
 } 2>/dev/null
+
+# COMMAND...: compiles through sccache, which would preprocess every arch once more just for the
+# dependency file. So gcc is asked to note what each of the real steps reads.
+farm_compile_and_list() (
+    command=() sources=() target=$object before='' noted=.farm-read.$$
+    for word; do
+        case $before/$word in
+        -MT/*) target=$word ;;
+        -MF/* | --dependency-output/*) ;;
+        *)
+            case $word in
+            -MD | -MF | -MT | --generate-dependencies-with-compile | --dependency-output) ;;
+            -M* | --dependency* | --generate-dependency*) through_sccache "$@" ;;
+            *.cu | *.cpp) command+=("$word") && sources+=("$word") ;;
+            *) command+=("$word") ;;
+            esac
+            ;;
+        esac
+        before=$word
+    done
+    [[ ${#sources[@]} == 1 && $target${sources[0]} != *[\ \$\#]* ]] || through_sccache "$@"
+    trap 'rm -f "$noted"' EXIT
+    (export SUNPRO_DEPENDENCIES="$noted x" && through_sccache "${command[@]}") || exit
+    # It is not gcc, a name has a space, or two steps wrote at once. The steps are now hits.
+    farm_write_depfile 2>/dev/null || (through_sccache "$@" >/dev/null 2>&1)
+)
+
+farm_write_depfile() {
+    local file
+    [ -s "$noted" ] || return
+    {
+        printf '%s : %s' "$target" "${sources[0]}"
+        while IFS= read -r file; do
+            [[ -n $file && $file != x: && $file != \\ && $file != */sccache_nvcc* ]] || continue
+            [ -f "$file" ] || return
+            printf ' \\\n    %s' "$file"
+        done < <(tr -s ' ' '\n' <"$noted" | LC_ALL=C sort -u)
+        echo
+    } >"$depfile"
+}
 
 # SAID
 farm_keep_object() (
