@@ -19,8 +19,8 @@ from farm.store.home import Store
 @click.option("--json", "as_json", is_flag=True, help="Print the jobs as JSON.")
 def command(as_json: bool, **choices: Any) -> int:
     """Show the jobs that `farm build` would run, and where each can run. Builds nothing."""
-    with resolved(Store(), BuildOptions(**choices), names_only=True) as (inputs, _):
-        jobs = preview(inputs)
+    with resolved(Store(), BuildOptions(**choices), names_only=True) as (inputs, fleet):
+        jobs = preview(inputs, fleet)
     if as_json:
         click.echo(msgspec.json.encode({"schema": JSON_SCHEMA, "jobs": jobs}))
         return 0

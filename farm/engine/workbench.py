@@ -17,7 +17,7 @@ from farm.engine.journal import open_journal
 from farm.engine.masking import Masker
 from farm.engine.patience import TRIES, patience_from_environment
 from farm.errors import FarmError, Fault, NodeRefused, ProjectError, StoreError, UsageError
-from farm.jobs.job import Cache, Context, Job
+from farm.jobs.job import Cache, Context, Job, NodeWork
 from farm.jobs.outcome import Outcome
 from farm.store.disk import is_full
 from farm.store.home import Store
@@ -85,8 +85,13 @@ class Workbench:
     def call(self, job: Job, step: Callable[[Context], Answer]) -> Answer | Outcome:
         """A step of the job's work that runs here, so that no node is to blame for its faults."""
 
+        def say(line: str) -> None:
+            self.log(job.id).line(line)
+            if isinstance(job.work, NodeWork):  # it is still waiting, perhaps for a long download
+                self.store.jobs.wait(self.run, job.id, self.masker.text(line))
+
         def once() -> Answer:
-            with self.context(job) as context:
+            with self.context(job, say) as context:
                 return step(context)
 
         try:

@@ -85,7 +85,7 @@ def _pins(context: Context, version: str) -> dict[str, str]:
 def _wheel(context: Context, requirement: str, cpu: str) -> Tree:
     key = f"download/wheel/{requirement}/{cpu}"
     if (kept := context.cache.get(key)) is None:
-        context.log(f"fetching {requirement} for {cpu}")
+        context.log(f"fetching {requirement.removesuffix('.*')} for {cpu}")
         with tempfile.TemporaryDirectory(dir=context.scratch) as folder:
             (wheel,) = download_wheels([requirement], cpu, Path(folder))
             kept = Outcome("passed", outputs=Tree.of(_members(context, wheel)))

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from farm.engine.fleet import Fleet
 from farm.engine.placement import candidates
 from farm.jobs.job import Job, NodeWork, Stage
 from farm.jobs.machine import Node
@@ -21,10 +22,10 @@ class PlannedJob(Struct, frozen=True, kw_only=True):
     reason: str  # why it can run nowhere
 
 
-def preview(inputs: RunInputs) -> list[PlannedJob]:
-    planned = []
+def preview(inputs: RunInputs, fleet: Fleet) -> list[PlannedJob]:
+    planned, lapsed = [], fleet.lapsed()
     for job in plan(inputs.recipe, inputs.snapshot):
-        nodes, reason = _where(job, inputs.snapshot.nodes)
+        nodes, reason = _where(job, inputs.snapshot.nodes, lapsed)
         planned.append(
             PlannedJob(
                 id=job.id,
@@ -40,11 +41,13 @@ def preview(inputs: RunInputs) -> list[PlannedJob]:
     return planned
 
 
-def _where(job: Job, nodes: tuple[Node, ...]) -> tuple[tuple[str, ...], str]:
+def _where(
+    job: Job, nodes: tuple[Node, ...], lapsed: dict[str, Node]
+) -> tuple[tuple[str, ...], str]:
     if not isinstance(job.work, NodeWork):
         return (), ""
     needs = job.work.needs(None)
     if isinstance(needs, Outcome):
         return (), needs.reason
-    found = candidates(needs, nodes)
+    found = candidates(needs, nodes, lapsed=lapsed)
     return tuple(node.name for node in found.nodes), found.reason
