@@ -89,7 +89,9 @@ class AuditWork(ControllerWork):
         first = target.package[0].name
         tests = [test for test in target.smoke if self.package.name in test.packages(first)]
         declared = (*target.audit.libraries, *(name for test in tests for name in test.libraries))
-        previous = self.snapshot.previous.get(f"{target.name}/{self.package.name}")
+        # A host-only build lacks every arch on purpose, and is never a release.
+        last_release = {} if self.snapshot.host_only else self.snapshot.previous
+        previous = last_release.get(f"{target.name}/{self.package.name}")
         return Policy(
             audit=replace(target.audit, libraries=declared),
             archs=self._arch_lists(),

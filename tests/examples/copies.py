@@ -34,11 +34,12 @@ def launches(job):
     }
 
 
-def unproven(ran):
+def unproven(ran, warnings=()):
     """The ids of the jobs that were not run, in a build where nothing else is amiss."""
     assert ran.code == 0, ran.err
-    assert {job["state"] for job in ran.jobs()} <= {"passed", "not-run"}
-    assert [finding for finding in ran.json["findings"] if finding["severity"] != "note"] == []
+    assert {job["state"] for job in ran.jobs()} <= {"passed", "not-run"}, ran.err
+    findings = [finding for finding in ran.json["findings"] if finding["severity"] != "note"]
+    assert {finding["rule"] for finding in findings} == set(warnings), findings
     return {job["id"] for job in ran.jobs(state="not-run")}
 
 

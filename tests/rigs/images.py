@@ -16,7 +16,10 @@ DEVEL = "farm-test/cuda-devel:1"  # for nvidia/cuda:*-devel-*, with build tools 
 BANNER = "== CUDA stand-in =="
 
 CLEAN_PACKAGES = "libc6,libc-bin,libstdc++6,busybox,dash,bash,coreutils,findutils,grep,sed,tar,gzip"
-DEVEL_PACKAGES = "g++,g++-aarch64-linux-gnu,make,cmake,ninja-build,git,ca-certificates"
+DEVEL_PACKAGES = (
+    "g++,g++-aarch64-linux-gnu,make,cmake,ninja-build,git,ca-certificates,"
+    "cargo,libstd-rust-dev:arm64,python3-pip,python3-setuptools,python3-wheel"
+)
 ENTRYPOINT = f"#!/bin/sh\necho '{BANNER}'\nexec \"$@\"\n"
 DEVEL_SETTINGS = (
     f"ENV PATH=/usr/local/cuda/bin:{SYSTEM_PATH}",
@@ -45,7 +48,8 @@ def _build(folder):
             'ln -s cuda-13.0 "$1/usr/local/cuda"',
             f'install -D -t "$1/opt/nvidia" {entrypoint}',
         ]
-        devel = ["--variant=apt", f"--include={DEVEL_PACKAGES}"]
+        # The second architecture is for the standard library that Rust cross-compiles with.
+        devel = ["--variant=apt", "--arch=arm64", f"--include={DEVEL_PACKAGES}"]
         devel += [f"--customize-hook={hook}" for hook in hooks]
         _import(engine, DEVEL, "amd64", devel, DEVEL_SETTINGS)
         engine.save_images(folder)

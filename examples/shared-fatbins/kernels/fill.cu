@@ -1,0 +1,1 @@
+extern "C" __global__ void fill(unsigned* values) { values[threadIdx.x] = threadIdx.x + 1; }
