@@ -1,0 +1,38 @@
+"""Stores that released versions wrote. Each must open, whole, for ever."""
+
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from farm.runs.inputs import load_inputs
+from farm.store.database import FORMAT_VERSION
+from farm.store.home import Store
+from farm.store.releases import Releases
+from tests.web.served import served
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_store_opens_whole(project, farm_home, version):
+    farm_home.mkdir()
+    archive = Path(__file__).parent / f"released/format-{version}.tar.xz"
+    subprocess.run(["tar", "-C", farm_home, "--no-same-owner", "-xf", archive], check=True)
+
+    runs = project.farm("runs", "--json").json["runs"]
+    assert [run["verdict"] for run in runs] == ["failed", "ready"]
+    assert "hello.c" in project.farm("logs", "2", "build").out
+    assert project.farm("report", "1", "--out", "old").code == 0
+    assert project.farm("inspect", "old/fatbins/fill.fatbin", "--archs", "90").code == 0
+    assert project.farm("nodes", "undrain", "local").code == 0
+    launched = project.farm("smoke", "old/hello-1.0.0-linux-x86_64.tar.gz", "--", "bin/hello")
+    assert launched.code == 0, launched.err
+
+    store = Store()
+    assert load_inputs(store, 1).recipe.project.name == "hello"
+    assert all(outcome.state == "passed" for outcome in store.jobs.outcomes(1).values())
+    assert [release.tag for release in Releases(store.database).of_run(1)] == ["v1.0.0"]
+    with served(project) as address:
+        for page in ("/", "/runs/1", "/runs/2", "/trends"):
+            with urllib.request.urlopen(address + page) as answer:
+                assert b"hello" in answer.read()
