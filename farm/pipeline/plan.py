@@ -10,10 +10,10 @@ from farm.errors import ConfigError
 from farm.jobs.job import Job
 from farm.pipeline.audit import audit_job
 from farm.pipeline.compiling import Compiling
-from farm.pipeline.kernels import compiled_fatbin_jobs, given_fatbins_job
+from farm.pipeline.kernels.jobs import compiled_fatbin_jobs, given_fatbins_job
 from farm.pipeline.nvrtc import NvrtcCheck
-from farm.pipeline.package import package_job
-from farm.pipeline.smoke import smoke_jobs
+from farm.pipeline.package.job import package_job
+from farm.pipeline.smoke.jobs import smoke_jobs
 from farm.pipeline.snapshot import Snapshot
 from farm.pipeline.source import source_job
 from farm.pipeline.steps import StepWork, Upstream
@@ -23,7 +23,7 @@ from farm.pipeline.toolchain import archs_of, env_of, toolchain_of
 
 def plan(recipe: Recipe, snapshot: Snapshot) -> list[Job]:
     if snapshot.archive:
-        from farm.pipeline.smoke_archive import archive_jobs
+        from farm.pipeline.smoke.archive import archive_jobs
 
         return archive_jobs(recipe, snapshot)
     jobs = {"source": source_job(snapshot)}

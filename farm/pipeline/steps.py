@@ -12,9 +12,9 @@ from farm.jobs.job import Context, NodeWork
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.request import Input, Needs, Request, Result, Site
 from farm.jobs.tree import Tree
-from farm.pipeline.collect import collect_files
 from farm.pipeline.compiling import Compiling, output_lines
 from farm.pipeline.facts import BuildFacts, ToolchainFacts
+from farm.pipeline.package.collect import collect_files
 from farm.pipeline.scripts import script
 from farm.pipeline.snapshot import Snapshot
 from farm.pipeline.toolchain import digest

@@ -9,7 +9,7 @@ from farm.audit.inspection import Inspection
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Blobs, Entry
 from farm.pipeline.facts import BuildFacts, KernelFacts, PackageFacts, ShardFacts
-from farm.pipeline.smoke_facts import SmokeFacts
+from farm.pipeline.smoke.facts import SmokeFacts
 from farm.report.model import (
     CHANGE_RULES,
     Artifact,

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from tests.pipeline.smoke_release import ALL_PASS, launches
+from tests.pipeline.smoke.release import ALL_PASS, launches
 
 APP = b'#!/bin/sh\n[ "$1" = --json ] || { echo "bad flag $1"; exit 4; }\n'
 

@@ -24,13 +24,13 @@ def workspace(project, stand_in_base, tmp_path):
     return project
 
 
-def checks(ran):
-    return {job["id"].rpartition("/")[2]: job for job in ran.jobs("check") if job["target"]}
+def checks(ran, state=None):
+    return {job["id"].rpartition("/")[2]: job for job in ran.jobs("check", state)}
 
 
 def failed(ran):
     assert ran.code == 1, ran.err
-    return {job["id"].rpartition("/")[2]: job for job in ran.jobs(state="failed")}
+    return checks(ran, "failed")
 
 
 def test_it_passes_with_no_gpu_and_no_package(workspace):
@@ -43,7 +43,7 @@ def test_it_passes_with_no_gpu_and_no_package(workspace):
 def test_a_kernel_that_cargo_cannot_see_is_broken_and_a_missing_submodule(workspace):
     edit(workspace, KERNEL, "value / 8", "value / slope")
     git(workspace, "submodule", "deinit", "--quiet", SUBMODULE)
-    jobs = failed(workspace.build())
+    jobs = failed(workspace.build("--archs", "80"))
     assert set(jobs) == {"kernels", "parity"}
     assert 'identifier "slope" is undefined' in log_of(jobs["kernels"])
     assert f"lacks the submodule {SUBMODULE}" in jobs["parity"]["cause"]
@@ -53,7 +53,7 @@ def test_a_link_error_behind_tail_and_a_kernel_with_other_results(workspace):
     library = workspace.folder / "crates/ops-cuda/src/lib.rs"
     library.write_text(library.read_text().replace("nvrtcDestroyProgram", "nvrtcFreeProgram"))
     edit(workspace, KERNEL, "value / 8", "value / 4")
-    jobs = failed(workspace.build())
+    jobs = failed(workspace.build("--archs", "80"))
     assert set(jobs) == {"links", "parity"}
     assert jobs["links"]["reason"].startswith("`cargo test")
     assert "command 1 of the pipe" in jobs["links"]["reason"]

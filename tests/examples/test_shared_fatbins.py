@@ -46,13 +46,14 @@ def test_a_release_then_given_fatbins_then_none(project, cuda, tmp_path):
     assert f'sha256 "{archive["sha256"]}"' in formula
 
     cubin.unlink()
+    drop(project, "[[smoke]]")
     ran = project.build(*NATIVE, "--version", "1.2.3", "--fatbins", given)
-    assert unproven(ran, warnings=["file-gone"]) == {"smoke/linux-x86_64/sum"}
+    assert unproven(ran, warnings=["file-gone"]) == set()
     assert set(members(project, "squares-1.2.3-linux-x86_64")) == ALWAYS | {"share/sm121/aot.json"}
 
     shutil.rmtree(project.folder / "captured")
     assert project.build(*NATIVE, "--host-only", "--fatbins", given).code == 2
-    unproven(project.build(*NATIVE, "--version", "1.2.3", "--host-only"))
+    assert unproven(project.build(*NATIVE, "--version", "1.2.3", "--host-only")) == set()
     files = members(project, "squares-1.2.3-linux-x86_64-host-only")
     assert set(files) == ALWAYS | {"HOST-ONLY"}
     assert (given / "fill.fatbin").read_bytes() not in files["bin/squares"]

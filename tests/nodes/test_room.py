@@ -13,7 +13,7 @@ from farm.jobs.environment import Image, Room
 from farm.jobs.machine import Machine
 from farm.nodes.host import Prepared
 from farm.nodes.room import CleanRoom
-from tests.pipeline.smoke_release import ALL_PASS, launches, smoke_jobs, states, write_release
+from tests.pipeline.smoke.release import ALL_PASS, launches, smoke_jobs, states, write_release
 from tests.rigs.fixtures import require
 from tests.rigs.images import CLEAN
 

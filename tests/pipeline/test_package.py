@@ -16,9 +16,9 @@ from farm.errors import ProjectError
 from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Tree
-from farm.pipeline.collect import collect_files
 from farm.pipeline.facts import PackageFacts
-from farm.pipeline.package import package_job
+from farm.pipeline.package.collect import collect_files
+from farm.pipeline.package.job import package_job
 from farm.pipeline.snapshot import Checkout, Snapshot
 from farm.store.home import Store
 

@@ -8,7 +8,7 @@ from farm.jobs.job import Job
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.tree import Tree
 from farm.pipeline.facts import FatbinFacts, KernelFacts, PackageFacts
-from farm.pipeline.smoke_facts import MODES, Launch, SmokeFacts
+from farm.pipeline.smoke.facts import MODES, Launch, SmokeFacts
 from farm.pipeline.snapshot import Checkout, Snapshot
 from farm.report.files import save_report
 from farm.report.gather import gather_report

@@ -15,9 +15,10 @@ fn embed(comptime name: [:0]const u8) Kernel {
     return .{ .name = name, .fatbin = &aligned.bytes };
 }
 
-/// Every argument of these driver functions travels in one machine word.
+/// These driver functions take up to 11 arguments of one machine word. Those left out are 0.
 fn call(driver: *std.DynLib, name: [:0]const u8, arguments: anytype) !void {
-    const Function = *const fn (usize, usize, usize, usize, usize, usize, usize, usize, usize, usize, usize) callconv(.c) c_int;
+    const W = usize;
+    const Function = *const fn (W, W, W, W, W, W, W, W, W, W, W) callconv(.c) c_int;
     var words: std.meta.ArgsTuple(@typeInfo(Function).pointer.child) = .{0} ** 11;
     inline for (arguments, 0..) |argument, place| {
         words[place] = switch (@typeInfo(@TypeOf(argument))) {

@@ -15,7 +15,7 @@ extern "C" const char* generate_on_gpu(const char* ptx, int count, unsigned weig
   void* arguments[] = {&tokens};
   nvtxRangePushA("generate");
   cudaError_t error = cudaMalloc(&tokens, count * sizeof *tokens);
-  if (!error) error = cudaLibraryLoadFromFile(&library, ptx, nullptr, nullptr, 0, nullptr, nullptr, 0);
+  if (!error) error = cudaLibraryLoadFromFile(&library, ptx, {}, {}, 0, {}, {}, 0);
   if (!error) error = cudaLibraryGetKernel(&sample, library, "sample");
   if (!error) {
     predict<<<1, 128>>>(count, weight, tokens);

@@ -10,7 +10,6 @@ fn answer(request: &str, model: &str) -> tokens::Result<String> {
 
 fn main() -> tokens::Result<()> {
     let model = std::env::args().nth(1).unwrap_or_default();
-    tokens::prepare_kernel()?;
     for connection in TcpListener::bind("127.0.0.1:8080")?.incoming() {
         let mut connection = connection?;
         let lines = BufReader::new(&connection).lines().map_while(Result::ok);

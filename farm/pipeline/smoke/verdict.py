@@ -8,12 +8,12 @@ from farm.jobs.machine import Gpu
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.request import Result
 from farm.pipeline.explain import explain, log_tail, plain_lines
-from farm.pipeline.smoke_facts import Launch, SmokeFacts
-from farm.pipeline.smoke_gpus import gpu_need
-from farm.pipeline.smoke_records import Record, Records
-from farm.pipeline.smoke_request import planned_modes
-from farm.pipeline.smoke_trial import Trial
-from farm.pipeline.smoke_wording import launch_outcome, refusal_outcome
+from farm.pipeline.smoke.facts import Launch, SmokeFacts
+from farm.pipeline.smoke.gpus import gpu_need
+from farm.pipeline.smoke.records import Record, Records
+from farm.pipeline.smoke.request import planned_modes
+from farm.pipeline.smoke.trial import Trial
+from farm.pipeline.smoke.wording import launch_outcome, refusal_outcome
 
 _ROOM_LACKS = 77
 

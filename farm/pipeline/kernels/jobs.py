@@ -14,7 +14,7 @@ from farm.jobs.tree import Entry, Tree
 from farm.pipeline.compiling import Compiling
 from farm.pipeline.facts import FatbinFacts, KernelFacts
 from farm.pipeline.globs import matching, sources
-from farm.pipeline.shards import ALL, JOIN, Headers, KernelSet, Shard
+from farm.pipeline.kernels.shards import ALL, JOIN, Headers, KernelSet, Shard
 from farm.pipeline.snapshot import Snapshot
 from farm.pipeline.toolchain import digest
 from farm.pipeline.variables import substitute

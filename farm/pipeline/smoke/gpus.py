@@ -6,7 +6,7 @@ from farm.cuda.gpus import generations, runs_on
 from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome
 from farm.jobs.request import GpuNeed
-from farm.pipeline.smoke_trial import Trial
+from farm.pipeline.smoke.trial import Trial
 
 
 def gpu_need(trial: Trial, context: Context) -> GpuNeed | Outcome:

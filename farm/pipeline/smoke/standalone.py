@@ -10,7 +10,7 @@ from farm.config.smoke import Smoke
 from farm.jobs.tree import Blobs, Entry
 from farm.pipeline.facts import PackageFacts
 from farm.pipeline.scripts import script
-from farm.pipeline.smoke_settings import launch_settings, program_path, with_version
+from farm.pipeline.smoke.settings import launch_settings, program_path, with_version
 from farm.pipeline.snapshot import Snapshot
 
 _HEAD = """\

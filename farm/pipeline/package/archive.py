@@ -16,8 +16,8 @@ from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.tree import Entry, Tree
 from farm.pipeline.facts import PackageFacts
-from farm.pipeline.package_bundle import link_to_bundled
-from farm.pipeline.package_layout import Arrangement, Layout
+from farm.pipeline.package.bundle import link_to_bundled
+from farm.pipeline.package.layout import Arrangement, Layout
 from farm.pipeline.snapshot import Snapshot
 
 _REVISION = 1  # part of the cache key: raise it when the same layout packs differently

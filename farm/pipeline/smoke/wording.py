@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 
 from farm.jobs.outcome import Outcome
 from farm.pipeline.explain import Explanation, explain_text, plain_lines
-from farm.pipeline.smoke_facts import Launch, SmokeFacts
-from farm.pipeline.smoke_records import Record
+from farm.pipeline.smoke.facts import Launch, SmokeFacts
+from farm.pipeline.smoke.records import Record
 
 
 def refusal_outcome(refused: str, output: str, facts: SmokeFacts) -> Outcome:

@@ -12,9 +12,9 @@ from farm.jobs.machine import Node
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.request import Input, Needs, Request, Result, Site
 from farm.jobs.tree import Tree
-from farm.pipeline import shard_cache
 from farm.pipeline.compiling import Compiling, output_lines
 from farm.pipeline.facts import ShardFacts, ToolchainFacts
+from farm.pipeline.kernels import cache as shard_cache
 from farm.pipeline.scripts import script
 from farm.pipeline.toolchain import digest
 

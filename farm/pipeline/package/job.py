@@ -36,8 +36,8 @@ class _Package(ControllerWork):
 
     def run(self, context: Context) -> Outcome:
         # Too heavy for `farm plan` to import.
-        from farm.pipeline.package_archive import Packer
-        from farm.pipeline.smoke_standalone import standalone_script
+        from farm.pipeline.package.archive import Packer
+        from farm.pipeline.smoke.standalone import standalone_script
 
         collected = {
             name: context.upstream[job].outputs.inside("packages")

@@ -11,7 +11,7 @@ from farm.jobs.job import Context, Job, NodeWork
 from farm.jobs.machine import Machine
 from farm.jobs.outcome import Outcome
 from farm.jobs.request import GpuNeed, Needs, Request, Result, Site
-from farm.pipeline.smoke_trial import Host, Trial
+from farm.pipeline.smoke.trial import Host, Trial
 from farm.pipeline.snapshot import Snapshot
 
 _CPUS = ("x86_64", "aarch64")
@@ -126,7 +126,7 @@ class _SmokeTest(NodeWork):
         needs = replace(needs, avoid=tuple(sorted(builders)))
         if not test.gpu:
             return needs
-        from farm.pipeline.smoke_gpus import gpu_need
+        from farm.pipeline.smoke.gpus import gpu_need
 
         gpu = gpu_need(trial, context)
         return gpu if isinstance(gpu, Outcome) else replace(needs, gpu=gpu)
@@ -139,11 +139,11 @@ class _SmokeTest(NodeWork):
         return [by_name[name].file or by_name[name].format for name in self._trial.packages]
 
     def request(self, context: Context, site: Site) -> Request:
-        from farm.pipeline.smoke_request import smoke_request
+        from farm.pipeline.smoke.request import smoke_request
 
         return smoke_request(self._trial, context, site)
 
     def judge(self, context: Context, result: Result) -> Outcome:
-        from farm.pipeline.smoke_verdict import smoke_verdict
+        from farm.pipeline.smoke.verdict import smoke_verdict
 
         return smoke_verdict(self._trial, context, result)

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from farm.pipeline.smoke_standalone import extended_pattern
-from tests.pipeline.smoke_release import NATIVE, script, write_release
+from farm.pipeline.smoke.standalone import extended_pattern
+from tests.pipeline.smoke.release import NATIVE, script, write_release
 from tests.rigs.fixtures import require
 
 

@@ -6,7 +6,7 @@ from shlex import quote
 
 from farm.config.smoke import Server, Smoke
 from farm.config.values import seconds
-from farm.pipeline.smoke_facts import MODES, Mode
+from farm.pipeline.smoke.facts import MODES, Mode
 
 _PLACES = re.compile(
     r"\$(?:\{(FARM_DATA|FARM_INSTALL|CUDA_HOME)\}|(FARM_DATA|FARM_INSTALL|CUDA_HOME)\b)"

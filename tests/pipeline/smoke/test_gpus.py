@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pipeline.smoke_release import (
+from tests.pipeline.smoke.release import (
     ALL_PASS,
     launches,
     script,

@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from tests.pipeline.smoke_release import (
+from tests.pipeline.smoke.release import (
     ALL_PASS,
     FOREIGN,
     NATIVE,

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from farm.config.values import seconds
 from farm.jobs.tree import Blobs, Tree
-from farm.pipeline.smoke_facts import Launch, Mode
-from farm.pipeline.smoke_settings import with_version
-from farm.pipeline.smoke_trial import Trial
+from farm.pipeline.smoke.facts import Launch, Mode
+from farm.pipeline.smoke.settings import with_version
+from farm.pipeline.smoke.trial import Trial
 
 # Those that Linux and macOS number alike.
 _SIGNALS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 8: "SIGFPE", 9: "SIGKILL", 11: "SIGSEGV"}

@@ -14,7 +14,7 @@ from farm.binary.span import Damaged, open_span
 from farm.errors import Fault, ProjectError
 from farm.jobs.job import Context
 from farm.jobs.tree import Entry, Tree
-from farm.pipeline.collect import LIBRARY_FOLDER
+from farm.pipeline.package.collect import LIBRARY_FOLDER
 
 
 def link_to_bundled(files: Tree, bundled: Collection[str], context: Context) -> Tree:

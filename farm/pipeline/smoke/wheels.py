@@ -11,7 +11,7 @@ from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Blobs, Tree
 from farm.pipeline.pypi import download_wheels
-from farm.pipeline.smoke_trial import Trial
+from farm.pipeline.smoke.trial import Trial
 from farm.pipeline.toolchain import digest
 
 

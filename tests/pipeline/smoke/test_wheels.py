@@ -4,7 +4,7 @@ import subprocess
 import sys
 import zipfile
 
-from tests.pipeline.smoke_release import ALL_PASS, NATIVE, launches, smoke_jobs, write_release
+from tests.pipeline.smoke.release import ALL_PASS, NATIVE, launches, smoke_jobs, write_release
 from tests.rigs.fixtures import require
 
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -12,10 +12,10 @@ from farm.jobs.request import Input, Request, Site
 from farm.jobs.tree import Tree
 from farm.pipeline.facts import BuildFacts
 from farm.pipeline.scripts import script
-from farm.pipeline.smoke_facts import Mode
-from farm.pipeline.smoke_gpus import must_run_without_jit
-from farm.pipeline.smoke_settings import launch_modes, launch_settings, program_path
-from farm.pipeline.smoke_trial import Trial
+from farm.pipeline.smoke.facts import Mode
+from farm.pipeline.smoke.gpus import must_run_without_jit
+from farm.pipeline.smoke.settings import launch_modes, launch_settings, program_path
+from farm.pipeline.smoke.trial import Trial
 
 OUTPUT_LIMIT = 8 << 20  # the end of a launch's output that is kept
 _MOST_LAUNCHES = 6
@@ -109,7 +109,7 @@ def _supplied(trial: Trial, context: Context, site: Site, *, wheel: bool) -> dic
     if trial.test.cuda_home:
         supplied["cuda"] = _cuda_home(trial, context)
     if wheel:
-        from farm.pipeline.smoke_wheels import fetch_requirements, packed_pip
+        from farm.pipeline.smoke.wheels import fetch_requirements, packed_pip
 
         supplied["pip"] = packed_pip(context.blobs)
         if trial.test.requirements:

@@ -5,7 +5,7 @@ from farm.jobs.job import Context, ControllerWork, Job
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.tree import Entry, Tree
 from farm.pipeline.facts import PackageFacts
-from farm.pipeline.smoke import smoke_jobs
+from farm.pipeline.smoke.jobs import smoke_jobs
 from farm.pipeline.snapshot import Snapshot
 
 

@@ -10,8 +10,8 @@ from farm.config.package import Package
 from farm.config.written import did_you_mean
 from farm.errors import ProjectError
 from farm.jobs.tree import Blobs, Entry, Tree
-from farm.pipeline.collect import Wanted, wanted_by
-from farm.pipeline.package_links import restore_links
+from farm.pipeline.package.collect import Wanted, wanted_by
+from farm.pipeline.package.links import restore_links
 
 
 class Layout(Struct, frozen=True):

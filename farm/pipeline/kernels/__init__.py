@@ -1,0 +1,1 @@
+"""The kernels stage: fatbins, compiled in shards or given."""

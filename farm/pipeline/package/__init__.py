@@ -1,0 +1,1 @@
+"""The package stage: from what the builds made to archives."""

@@ -1,0 +1,1 @@
+"""The smoke stage: launching the packed archive on clean hosts."""
