@@ -34,7 +34,7 @@ def run_lock(store: "Store", run: int) -> Iterator[None]:
         if not held:
             raise UsageError(
                 f"run {run} is still going, in another process",
-                fix=f"watch it with `farm logs {run} --follow`, or stop it with `farm cancel {run}`",
+                fix=f"see `farm logs {run} --follow`, or stop it with `farm cancel {run}`",
             )
         yield
 
