@@ -4,10 +4,6 @@ const options = @import("options.zig");
 
 extern "c" fn printf(format: [*:0]const u8, ...) c_int;
 
-export fn squares_version() [*:0]const u8 {
-    return options.version;
-}
-
 /// The block size, from the release's lib/.
 fn threads() !u8 {
     var path: [std.fs.max_path_bytes]u8 = undefined;
@@ -22,7 +18,7 @@ pub fn main() !void {
     const count = try threads();
     if (std.mem.eql(u8, option, "--version")) {
         const kernels: c_int = gpu.kernels.len;
-        _ = printf("squares %s, with %d kernels\n", squares_version(), kernels);
+        _ = printf("squares %s, with %d kernels\n", options.version.ptr, kernels);
     } else if (std.mem.eql(u8, option, "--sum")) {
         _ = printf("the GPU gives %u\n", try gpu.sumOfSquares(count));
     } else return error.GiveVersionOrSum;

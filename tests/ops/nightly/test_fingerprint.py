@@ -1,9 +1,9 @@
-from farm.runs.resolve import resolve
 from msgspec.structs import replace
 
 from farm.ops.nightly.fingerprint import fingerprint
 from farm.runs.inputs import load_inputs
 from farm.runs.options import BuildOptions
+from farm.runs.resolve import resolve
 from farm.store.home import Store
 from tests.ops.hello import PROGRAM, RECIPE, commit
 from tests.rigs.images import CLEAN

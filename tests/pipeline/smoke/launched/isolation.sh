@@ -9,6 +9,7 @@ done
 for folder in "$(dirname "$(readlink -f "$0")")" /usr/lib /; do
   ! touch "$folder/written" 2>/dev/null || broken "$folder can be written"
 done
+# shellcheck disable=SC2010
 [ -z "$(ls -A "$HOME" | grep -v warm)$(ls -A /tmp)" ] || broken "HOME or /tmp is not empty"
 [ ! -e "$HOME/warm" ] || [ "$0" = "$(readlink -f "$0")" ] || broken "HOME outlives a launch"
 touch "$HOME/warm" /tmp/used || broken "HOME or /tmp cannot be written"
