@@ -66,7 +66,8 @@ class Sandbox:
 
     def __init__(self, scripts, folder, *, network, env=None):
         self.log = folder / "boot.log"
-        boot = 'for script; do source "$script"; done >&2; echo booted; read -r _'
+        # All are read first, since one may mount something over the checkout.
+        boot = 'eval "$(cat "$@")" >&2; echo booted; read -r _'
         unshare = ["unshare", "--pid", "--fork", "--mount-proc", "--uts", "--ipc"]
         paths = [Path(__file__).with_name(script) for script in scripts]
         with self.log.open("a") as log:

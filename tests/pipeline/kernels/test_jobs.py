@@ -35,7 +35,7 @@ def machine_code(tmp_path):
             (tmp_path / name).write_bytes(wheel.read(f"nvidia/cu13/bin/{name}"))
         (tmp_path / name).chmod(0o755)
     return lambda file: subprocess.check_output(
-        ["cuobjdump", "-sass", file], env={"PATH": tmp_path}
+        ["cuobjdump", "-sass", file], env={"PATH": str(tmp_path)}
     )
 
 
