@@ -12,13 +12,13 @@ from farm.audit import libraries
 from farm.binary.linkage import Linkage
 from farm.binary.read import Binary
 from farm.binary.x86 import InstructionUse
+from farm.jobs.links import real_path
 
 # Text that is looked for in binaries and scripts.
 NVRTC = "nvrtcCompileProgram"
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 SERVER_ARM = "sbsa-linux"
 
-_MOST_LINKS = 40
 _NO_TOP_FOLDERS = ("bin", "lib", "lib64", "usr", "share", "include")
 
 
@@ -103,22 +103,4 @@ class Release(Struct, frozen=True, kw_only=True, dict=True):
 
     def real_path(self, path: str) -> str | None:
         """With each link followed. None if it loops or leads out of the release."""
-        done: list[str] = []
-        waiting = path.split("/")[::-1]
-        links = 0
-        while waiting:
-            part = waiting.pop()
-            if part == "..":
-                if not done:
-                    return None
-                done.pop()
-            elif part not in ("", "."):
-                item = self.items.get("/".join([*done, part]))
-                if item is None or item.link is None:
-                    done.append(part)
-                    continue
-                links += 1
-                if links > _MOST_LINKS or item.link.startswith("/"):
-                    return None
-                waiting += item.link.split("/")[::-1]
-        return "/".join(done)
+        return real_path(path, lambda at: item.link if (item := self.items.get(at)) else None)

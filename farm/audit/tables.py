@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from farm import text
 from farm.audit.archs import sorted_names
 from farm.audit.inspection import FatbinInfo, GpuSupport, Inspection, RunsOn
 
@@ -11,14 +12,6 @@ SUPPORT_WORDS = {
     "some": "only some kernels",
     "none": "no",
 }
-
-
-def size_text(size: float) -> str:
-    for unit in ("B", "KiB", "MiB"):
-        if size < 1024:
-            return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1024
-    return f"{size:.2f} GiB"
 
 
 def gpu_rows(runs_on: RunsOn) -> list[tuple[str, str, str, str]]:
@@ -47,7 +40,7 @@ def floor_rows(runs_on: RunsOn) -> list[tuple[str, str]]:
 def size_rows(inspection: Inspection) -> list[tuple[str, str, str]]:
     """An image, its bytes, and its share of all GPU code."""
     total = sum(size.bytes for size in inspection.sizes) or 1
-    return [(s.image, size_text(s.bytes), f"{s.bytes / total:.0%}") for s in inspection.sizes]
+    return [(s.image, text.size(s.bytes), f"{s.bytes / total:.0%}") for s in inspection.sizes]
 
 
 def kernel_rows(inspection: Inspection) -> list[tuple[str, str, str, str]]:
@@ -56,8 +49,8 @@ def kernel_rows(inspection: Inspection) -> list[tuple[str, str, str, str]]:
         (
             kernel.kernel,
             kernel.path,
-            size_text(sum(kernel.bytes.values())),
-            ", ".join(f"{image}: {size_text(size)}" for image, size in kernel.bytes.items()),
+            text.size(sum(kernel.bytes.values())),
+            ", ".join(f"{image}: {text.size(size)}" for image, size in kernel.bytes.items()),
         )
         for kernel in inspection.kernels
     ]

@@ -9,9 +9,9 @@ from farm.cli.main import JSON_SCHEMA
 from farm.config.load import load_inventory
 from farm.engine.fleet import Fleet
 from farm.errors import Fault
-from farm.report.wording import printable
 from farm.runs.checkup import check_node
 from farm.store.home import Store
+from farm.text import printable
 
 
 @click.command()

@@ -7,8 +7,8 @@ from farm.cli.main import JSON_SCHEMA
 from farm.config.values import seconds, size_bytes
 from farm.errors import UsageError
 from farm.ops.retention import Limits, collect_garbage
-from farm.report.wording import count, size
 from farm.store.home import Store
+from farm.text import count, size
 
 
 @click.command("gc")

@@ -33,7 +33,7 @@ def command(words: tuple[str, ...], follow: bool, tail: int | None) -> int:
         for job in jobs:
             title = job.id if len(jobs) > 1 else ""
             printer.catch_up(store.log_path(run, job.id), title)
-        if jobs and all(job.state not in ("waiting", "running") for job in jobs):
+        if jobs and all(job.ended for job in jobs):
             return 0
         if not live:
             if follow and store.runs.get(run).verdict is None:

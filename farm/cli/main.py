@@ -8,6 +8,7 @@ import sys
 import click
 
 from farm.errors import FarmError
+from farm.text import did_you_mean
 
 # Each is `command` in the module of its name.
 COMMANDS = {
@@ -43,12 +44,7 @@ class _LazyGroup(click.Group):
         if cmd_name not in COMMANDS:
             if ctx.resilient_parsing:
                 return None
-            from difflib import get_close_matches
-
-            close = get_close_matches(cmd_name, COMMANDS, n=1)
-            ctx.fail(
-                f"no command {cmd_name!r}" + (f"; did you mean {close[0]!r}?" if close else "")
-            )
+            ctx.fail(f"no command {cmd_name!r}{did_you_mean(cmd_name, COMMANDS)}")
         command: click.Command = importlib.import_module(f"farm.cli.{cmd_name}").command
         return command
 

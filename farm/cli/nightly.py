@@ -9,9 +9,9 @@ from farm.config.load import RECIPE_FILE, load_recipe
 from farm.ops.nightly import schedule
 from farm.ops.nightly.status import nightly_status
 from farm.report.model import exit_code
-from farm.report.wording import moment
 from farm.store.home import Store
 from farm.store.nightlies import Nightlies
+from farm.text import moment
 
 _USUAL_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 

@@ -100,7 +100,7 @@ def undrain(names: tuple[str, ...], inventory: Path | None) -> int:
 @_inventory
 def trust(name: str, fingerprint: str | None, inventory: Path | None) -> int:
     """Add a node's host key to known_hosts, once you have compared its fingerprint."""
-    from farm.nodes import trust as host_keys
+    from farm.nodes.ssh import trust as host_keys
 
     fleet = _open_fleet(inventory)
     entry = fleet.record(name).entry

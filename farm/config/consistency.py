@@ -10,7 +10,8 @@ from farm.config.package import Files
 from farm.config.recipe import Recipe, Target
 from farm.config.steps import Place, Step
 from farm.config.values import check_variable, stays_inside
-from farm.config.written import Written, did_you_mean
+from farm.config.written import Written
+from farm.text import did_you_mean
 
 _CPU_LEVELS = {
     "x86_64": ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"),

@@ -12,8 +12,9 @@ from msgspec import inspect as types
 
 from farm.config.keys import LISTS, choices, choose, heading
 from farm.config.values import BadValue
-from farm.config.written import Written, did_you_mean
+from farm.config.written import Written
 from farm.errors import UsageError
+from farm.text import did_you_mean
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

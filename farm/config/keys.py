@@ -2,8 +2,9 @@
 
 from msgspec import inspect as types
 
-from farm.config.written import Written, did_you_mean
+from farm.config.written import Written
 from farm.errors import ConfigError
+from farm.text import did_you_mean
 
 LISTS = (types.VarTupleType, types.ListType)
 TABLES = (types.StructType, types.DictType)

@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Mapping
 
-from farm.config.written import Written, did_you_mean
+from farm.config.written import Written
+from farm.text import did_you_mean
 
 MAX_VARIANTS = 1024
 

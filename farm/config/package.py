@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import field
 
 from farm.config.values import BadValue, Inside, Name, Table
-from farm.config.written import did_you_mean
+from farm.text import did_you_mean
 
 DEFAULT_FILENAME = "{name}-{version}-{target}"
 

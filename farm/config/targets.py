@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from farm.config.layout import CUDA_SHORTHANDS, DEFAULTS
 from farm.config.matrix import Variant, check_exclusions, fill, variant_name, variants
-from farm.config.written import Written, did_you_mean
+from farm.config.written import Written
+from farm.text import did_you_mean
 
 MAX_VALUES = 100_000
 PLATFORMS = ("linux-x86_64", "linux-aarch64", "macos-arm64", "macos-x86_64")

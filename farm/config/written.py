@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -76,15 +76,6 @@ class Written(Struct, frozen=True):
             yield
         except UsageError as error:
             raise self.error(error.message, error.fix) from None
-
-
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """The end of a message: empty when no choice is close."""
-    from difflib import get_close_matches
-
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(word[:200].lower(), by_lower, n=1)
-    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
 
 
 def read_toml(file: Path) -> Written:

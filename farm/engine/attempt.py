@@ -9,7 +9,7 @@ from typing import Protocol
 import tenacity
 from msgspec import Struct
 
-from farm.engine.fleet import Fleet, one_line
+from farm.engine.fleet import Fleet, with_fix
 from farm.engine.joblog import AttemptLog
 from farm.engine.masking import fingerprint
 from farm.engine.patience import TRIES
@@ -185,6 +185,6 @@ class NodeTry:
         """Before its slot is offered again."""
         node = self.grant.node
         if isinstance(fault, NodeUnreachable | NodeRefused):
-            self._fleet.set_trouble(node, f"down: {one_line(fault)}")
+            self._fleet.set_trouble(node, f"down: {with_fix(fault)}")
         elif not self._fleet.record(node).trouble and not self._bench.stopping.is_set():
             self._fleet.probe_node(node)

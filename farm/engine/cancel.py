@@ -19,7 +19,7 @@ def cancel_jobs(fleet: Fleet, run: int) -> None:
     out_of_reach = {attempt.job: attempt.node for attempt in remove_attempts(fleet, attempts)}
     with store.database.transaction():
         for record in store.jobs.of_run(run):
-            if record.state in ("waiting", "running"):
+            if not record.ended:
                 store.jobs.finish(run, record.id, _outcome(out_of_reach.get(record.id)))
 
 

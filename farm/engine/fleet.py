@@ -13,6 +13,7 @@ from farm.jobs.machine import Node
 from farm.nodes.host import Host
 from farm.store.home import Store
 from farm.store.nodes import NodeRecord, address
+from farm.text import one_line
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -90,7 +91,7 @@ class Fleet:
         try:
             health = self.host(name).probe()
         except Fault as fault:
-            return self._update(name, trouble=f"down: {one_line(fault)}", probed=time.time())
+            return self._update(name, trouble=f"down: {with_fix(fault)}", probed=time.time())
         if health.trouble:
             return self._update(name, trouble=f"set aside: {health.trouble}", probed=time.time())
         machine, now = health.machine, time.time()
@@ -125,8 +126,8 @@ def _without(key: str, lacks: dict[str, str]) -> dict[str, str]:
     return {name: why for name, why in lacks.items() if name != key}
 
 
-def one_line(error: FarmError) -> str:
-    return " ".join(f"{error.message}; {error.fix}".removesuffix("; ").split())
+def with_fix(error: FarmError) -> str:
+    return one_line(f"{error.message}; {error.fix}".removesuffix("; "))
 
 
 def side_by_side(call: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 from statistics import median
 
-from farm.engine.placement import some_names
 from farm.jobs.job import Job, Stage
 from farm.jobs.outcome import Outcome
+from farm.text import some_of
 
 _GUESSES: dict[Stage, float] = {"build": 600}
 _GUESS, _SHORTEST = 30.0, 0.001
@@ -50,7 +50,7 @@ class Graph:
     def waits_for(self, job: Job) -> str:
         """Empty once it is ready."""
         pending = self._pending[job.id]
-        return f"waiting for {some_names(pending)}" if pending else ""
+        return f"waiting for {some_of(pending)}" if pending else ""
 
     def blocked(self, job: Job) -> Outcome | None:
         """Of a job that is ready: `not-run`, naming the first cause, if one is in its way."""

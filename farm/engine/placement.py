@@ -8,9 +8,9 @@ from farm.jobs.environment import Container
 from farm.jobs.machine import Gpu, Machine, Node
 from farm.jobs.outcome import Outcome
 from farm.jobs.request import GpuNeed, Needs
-from farm.nodes.refusal import refusal as environment_refusal
+from farm.nodes.environments import refusal as environment_refusal
+from farm.text import some_of
 
-_NAMES_SHOWN = 4
 _NO_NODE_FIX = "give a node what it lacks (`farm doctor` says how), or add one to inventory/"
 
 
@@ -92,12 +92,6 @@ def fitting_gpus(need: GpuNeed, machine: Machine) -> tuple[Gpu, ...]:
     )
 
 
-def some_names(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _NAMES_SHOWN
-    return ", ".join(listed[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
-
-
 def _machine_refusal(needs: Needs, machine: Machine) -> str:
     # Docker on a Mac runs Linux.
     system = "linux" if isinstance(needs.environment, Container) else machine.os
@@ -121,4 +115,4 @@ def _grouped(reasons: dict[str, str]) -> str:
     names: dict[str, list[str]] = {}
     for name, reason in reasons.items():
         names.setdefault(reason, []).append(name)
-    return "; ".join(f"{some_names(group)}: {reason}" for reason, group in names.items())
+    return "; ".join(f"{some_of(group)}: {reason}" for reason, group in names.items())

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from msgspec import Struct
 from msgspec.structs import replace
 
-from farm.engine.placement import Candidates, candidates, fitting_gpus, some_names
+from farm.engine.placement import Candidates, candidates, fitting_gpus
 from farm.jobs.machine import Machine, Node
 from farm.jobs.request import Needs
+from farm.text import some_of
 
 _MUCH_SHORTER = 0.25  # such a job is waited for, not shared with
 _ROUNDING = 1e-6
@@ -121,7 +122,7 @@ class Scheduler:
         found = self._candidates[job]
         needs = self._tickets[job].needs
         what = "a GPU" if needs.gpu else "its share" if needs.wide else "a slot"
-        return found.reason or f"waiting for {what} on {some_names(n.name for n in found.nodes)}"
+        return found.reason or f"waiting for {what} on {some_of(n.name for n in found.nodes)}"
 
     def _place(self, ticket: Ticket) -> None:
         found = candidates(ticket.needs, self.nodes, ticket.faulted, self._lapsed)

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 
 from msgspec import Struct
 
-from farm.engine.fleet import Fleet, one_line
+from farm.engine.fleet import Fleet, with_fix
 from farm.engine.joblog import AttemptLog
 from farm.engine.patience import Patience
 from farm.errors import Fault, NodeUnreachable
@@ -119,7 +119,7 @@ class Watcher:
         now, grace = time.monotonic(), self._patience.grace
         if self._silent_since is None:
             self._silent_since = now
-            self._fleet.set_trouble(self._node, f"down: {one_line(fault)}")
+            self._fleet.set_trouble(self._node, f"down: {with_fix(fault)}")
         if now - self._silent_since >= grace:
             self._silent_since = None
             message = f"out of reach for {grace:g} s: {fault.message}"

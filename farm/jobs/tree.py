@@ -22,6 +22,10 @@ class Entry(Struct, frozen=True, array_like=True):
     def is_file(self) -> bool:
         return self.kind in ("file", "program")
 
+    @property
+    def target(self) -> str | None:
+        return self.content if self.kind == "link" else None
+
     def at(self, path: str) -> Self:
         return replace(self, path=path)
 

@@ -26,7 +26,7 @@ from farm.nodes.shell import Shell
 from farm.store.blobs import BlobStore
 
 if TYPE_CHECKING:
-    from farm.nodes.images import Images
+    from farm.nodes.containers.images import Images
     from farm.nodes.upload import Uploads
 
 _ESSENTIALS = ("tar", "gzip", "find", "xargs", "awk", "grep", "flock|perl", "sha256sum|shasum")
@@ -58,7 +58,7 @@ class Access:
         return self.images().machine_inside(digest, self.machine())
 
     def images(self) -> "Images":
-        from farm.nodes.images import Images
+        from farm.nodes.containers.images import Images
 
         with self._lock:
             self._images = self._images or Images(self.shell, self._blobs)

@@ -24,7 +24,7 @@ def open_host(name: str, entry: NodeEntry, blobs: BlobStore, owner: str) -> Host
 def _connection(name: str, entry: NodeEntry) -> Connection:
     if not entry.ssh:
         return LocalConnection()
-    from farm.nodes.ssh import SshConnection
+    from farm.nodes.ssh.connection import SshConnection
 
     return SshConnection(name, entry)
 
@@ -32,6 +32,6 @@ def _connection(name: str, entry: NodeEntry) -> Connection:
 def _launcher(entry: NodeEntry) -> Launcher:
     if entry.slurm is None:
         return DetachedLauncher(entry.locks)
-    from farm.nodes.slurm import SlurmLauncher
+    from farm.nodes.slurm.launcher import SlurmLauncher
 
     return SlurmLauncher(entry.slurm)

@@ -11,8 +11,6 @@ from farm.nodes.shell import Shell, script
 
 
 class DetachedLauncher:
-    programs: tuple[str, ...] = ()
-
     def __init__(self, locks: str) -> None:
         self.script = script("detached")
         self._locks = locks

@@ -1,7 +1,8 @@
 """The bare and container environments, and the choice among all three."""
 
 from farm.jobs import environment as values
-from farm.jobs.machine import Machine
+from farm.jobs.machine import Machine, Node
+from farm.jobs.request import Needs
 from farm.nodes.environment import Environment, Log, NodeAccess, Wrapping
 from farm.nodes.host import Prepared
 
@@ -44,3 +45,13 @@ def environment_for(value: values.Environment) -> Environment:
 
         return CleanRoom(value)
     return OnTheNode()
+
+
+def refusal(needs: Needs, node: Node) -> str:
+    """Why a job's environment cannot be had there; empty if it can, or if that is not known."""
+    if node.machine is None:
+        return ""
+    environment = environment_for(needs.environment)
+    if lacking := [name for name in environment.programs if name not in node.machine.programs]:
+        return f"lacks {', '.join(lacking)}"
+    return environment.refusal(node.machine)

@@ -24,7 +24,6 @@ class Presence(Struct, frozen=True):
 
 
 class Launcher(Protocol):
-    programs: tuple[str, ...]  # that the node must have
     script: str  # bash functions of its own, loaded into each shell
 
     def probe(self, shell: Shell) -> Health:

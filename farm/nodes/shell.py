@@ -63,10 +63,6 @@ class Shell:
             session.ask(function, arguments, payload)
             return b"".join(session.answer(patience or _PATIENCE[lane]))
 
-    def run(self, text: str, *arguments: str) -> bytes:
-        """Like `call`, for a script of the caller's own."""
-        return self.call("farm_script", text, *arguments)
-
     @contextmanager
     def session(self, lane: Lane) -> Iterator[Session]:
         with self._lanes[lane]:

@@ -12,13 +12,14 @@ from farm.errors import FarmError
 from farm.jobs.outcome import Verdict
 from farm.report.files import render
 from farm.report.model import Report
-from farm.report.wording import headline, printable
+from farm.report.wording import headline
 from farm.runs.git import commits_between
 from farm.runs.inputs import load_inputs
 from farm.runs.secrets import read_secret
 from farm.store.home import Store
 from farm.store.nightlies import Nightlies
 from farm.store.releases import Publication, Releases
+from farm.text import printable
 
 PASSED: tuple[Verdict, ...] = ("ready", "partial")
 _KINDS = {"ready": "success", "partial": "warning", "cancelled": "warning"}

@@ -10,8 +10,7 @@ from farm.pipeline.compiling import output_lines
 from farm.pipeline.globs import sources
 from farm.pipeline.scripts import script
 from farm.pipeline.steps import StepWork
-
-_SHOWN = 4
+from farm.text import some_of
 
 
 class NvrtcCheck(StepWork):
@@ -39,5 +38,4 @@ class NvrtcCheck(StepWork):
         rejected = output_lines(context, result, "rejected")
         if not rejected:
             return "the program that calls NVRTC cannot be built with this toolkit"
-        more = f" and {len(rejected) - _SHOWN} more" * (len(rejected) > _SHOWN)
-        return f"NVRTC cannot compile {', '.join(rejected[:_SHOWN])}{more}"
+        return f"NVRTC cannot compile {some_of(rejected)}"

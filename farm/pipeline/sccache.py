@@ -21,9 +21,9 @@ from farm.jobs.request import Input, Request, Result
 from farm.jobs.tree import Tree
 from farm.pipeline.compiling import output_lines
 from farm.pipeline.facts import ToolchainFacts
+from farm.pipeline.keys import digest
 from farm.pipeline.pypi import download_wheels
 from farm.pipeline.scripts import script
-from farm.pipeline.toolchain import digest
 
 VERSION = "0.16.0"
 _SCRIPTS = ("sccache", "launch", "objects")

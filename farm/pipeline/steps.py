@@ -14,10 +14,10 @@ from farm.jobs.request import Input, Needs, Request, Result, Site
 from farm.jobs.tree import Tree
 from farm.pipeline.compiling import Compiling, output_lines
 from farm.pipeline.facts import BuildFacts, ToolchainFacts
+from farm.pipeline.keys import digest
 from farm.pipeline.package.collect import collect_files
 from farm.pipeline.scripts import script
 from farm.pipeline.snapshot import Snapshot
-from farm.pipeline.toolchain import digest
 
 _NOT_CACHED = "a shell step can read anything, so it is reused only with `cache = true`"
 

@@ -7,9 +7,10 @@ from farm.jobs.job import Context, Job, NodeWork
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.request import Needs, Request, Result, Site
 from farm.pipeline.compiling import Compiling, output_lines
+from farm.pipeline.keys import digest
 from farm.pipeline.scripts import script
 from farm.pipeline.snapshot import Snapshot
-from farm.pipeline.toolchain import Toolchain, digest
+from farm.pipeline.toolchain import Toolchain
 
 
 def tiny_compile_job(snapshot: Snapshot, toolchain: Toolchain, target: str) -> Job:

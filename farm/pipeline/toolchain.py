@@ -1,9 +1,7 @@
 """Which toolkit, compiler and image a step gets, and which nodes can give it them."""
 
-import hashlib
 import re
 
-import msgspec
 from msgspec import Struct
 
 from farm.config.recipe import Target
@@ -120,10 +118,6 @@ def env_of(target: Target, step: Step, cpu: str) -> dict[str, str]:
     env = target.env | step.env
     dropped = _COMPILERS if cpu != target.cpu_family else ()
     return {name: value for name, value in env.items() if name not in dropped}
-
-
-def digest(*values: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()
 
 
 def _host_cpu(snapshot: Snapshot, target: Target, labels: tuple[str, ...]) -> str:

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from farm.report.model import JobReport, Report
 from farm.report.table import Cell, Table, code, job_cell, number, place, state, table
 from farm.report.timing import critical_path
-from farm.report.wording import count, duration
+from farm.text import count, duration, some_of
 
 _SLOWEST = 10
-_NAMED_JOBS = 3
 
 
 def toolchains(report: Report) -> Iterator[Table]:
@@ -53,7 +52,7 @@ def reuse(report: Report) -> Iterator[Table]:
         (
             [
                 stage,
-                Cell(count(len(jobs), "job"), note=_some(jobs)),
+                Cell(count(len(jobs), "job"), note=some_of(job.id for job in jobs)),
                 Cell("made") if why else Cell("reused", state="passed"),
                 why or "its inputs are unchanged",
             ]
@@ -73,11 +72,6 @@ def reuse(report: Report) -> Iterator[Table]:
             for cache in report.compiler_caches
         ),
     )
-
-
-def _some(jobs: list[JobReport]) -> str:
-    names = ", ".join(job.id for job in jobs[:_NAMED_JOBS])
-    return f"{names}, …" if len(jobs) > _NAMED_JOBS else names
 
 
 def times(report: Report) -> Iterator[Table]:

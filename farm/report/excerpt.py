@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from farm.report.model import LogLine
-from farm.report.wording import printable
+from farm.text import printable
 
 _HEAD, _TAIL = 1 << 20, 2 << 20  # the bytes searched at each end
 _TELLING_LINES, _BEFORE, _AFTER, _LAST_LINES = 4, 1, 3, 10

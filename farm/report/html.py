@@ -17,6 +17,7 @@ from farm.report.model import Report
 from farm.report.sections import sections
 from farm.report.timing import timeline
 from farm.store.home import log_name
+from farm.text import count, duration, moment, printable, size
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -59,11 +60,11 @@ def environment(*more_templates: Path) -> Environment:
         auto_reload=False,
     )
     made.filters.update(
-        counted=wording.count,
-        duration=wording.duration,
-        moment=wording.moment,
+        counted=count,
+        duration=duration,
+        moment=moment,
         prose=_prose,
-        size=wording.size,
+        size=size,
     )
     made.globals.update(
         headline=wording.headline, shell_command=wording.shell_command, tally=wording.tally
@@ -73,5 +74,5 @@ def environment(*more_templates: Path) -> Environment:
 
 def _prose(text: str) -> Markup:
     """Text, with what stands in backticks shown as code."""
-    escaped = str(escape(wording.printable(text)))
+    escaped = str(escape(printable(text)))
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))

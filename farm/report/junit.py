@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from farm.report.model import JobReport, Report
 from farm.report.terminal import failure_lines
-from farm.report.wording import printable
+from farm.text import printable
 
 _TAGS = {
     "failed": "failure",

@@ -11,7 +11,8 @@ from farm.report import release_tables
 from farm.report.model import JobReport, Report
 from farm.report.sections import sections
 from farm.report.table import Cell, Table, code, state, table
-from farm.report.wording import MARKS, duration, headline, printable, shell_command, tally
+from farm.report.wording import MARKS, headline, shell_command, tally
+from farm.text import duration, one_line
 
 _STEP_SUMMARY_BYTES = 1_000_000  # GitHub drops a summary of more than 1 MiB
 # An underscore inside a word starts no emphasis, so `linux-x86_64` stays as it is.
@@ -108,17 +109,13 @@ def _cell(cell: Cell) -> str:
     return text.replace("|", r"\|")
 
 
-def _one_line(text: str) -> str:
-    return " ".join(printable(text).split())
-
-
 def _text(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", _one_line(text))
+    return _SPECIAL.sub(r"\\\g<0>", one_line(text))
 
 
 def _prose(text: str) -> str:
     """As `_text`, but what stands in backticks is shown as code."""
-    parts = re.split(r"`([^`]+)`", _one_line(text))
+    parts = re.split(r"`([^`]+)`", one_line(text))
     return "".join(
         _code(part) if index % 2 else _SPECIAL.sub(r"\\\g<0>", part)
         for index, part in enumerate(parts)
@@ -126,7 +123,7 @@ def _prose(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    if not (text := _one_line(text)):
+    if not (text := one_line(text)):
         return ""
     fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from farm.errors import StoreError
-from farm.report.wording import MARKS, duration, printable
+from farm.report.wording import MARKS
 from farm.store.home import Store
 from farm.store.jobs import JobRecord
+from farm.text import duration, printable
 
 COLOURS = {
     "ready": "green",
@@ -62,16 +63,12 @@ def live_progress(store: Store, run: int) -> Iterator[None]:
 
 def held_up(jobs: Sequence[JobRecord]) -> list[JobRecord]:
     """Those that wait for the farm, and not just for an earlier job."""
-    unended = {job.id for job in jobs if not _ended(job)}
+    unended = {job.id for job in jobs if not job.ended}
     return [j for j in jobs if j.state == "waiting" and j.reason and unended.isdisjoint(j.after)]
 
 
 def _news(job: JobRecord) -> tuple[str, int]:
     return job.state, job.attempts
-
-
-def _ended(job: JobRecord) -> bool:
-    return job.state not in ("waiting", "running")
 
 
 def _detail(job: JobRecord) -> str:
@@ -95,9 +92,9 @@ def _plain(run: int) -> Iterator[_Show]:
             )
 
         nonlocal waits
-        ended = sum(map(_ended, jobs)) - sum(map(_ended, changed))
+        ended = sum(job.ended for job in jobs) - sum(job.ended for job in changed)
         for job in changed:
-            ended += _ended(job)
+            ended += job.ended
             tell(job)
         now = time.monotonic()
         held = [job for job in held_up(jobs) if not job.reason.startswith("starting on")]
@@ -134,7 +131,7 @@ def _redrawn(run: int) -> Iterator[_Show]:
         ] + [line(job) for job in held_up(jobs)]
         if len(active) > _ACTIVE_ROWS:
             active[_ACTIVE_ROWS:] = [Text(f"  and {len(active) - _ACTIVE_ROWS} more", "dim")]
-        ended = sum(map(_ended, jobs))
+        ended = sum(job.ended for job in jobs)
         filled = _BAR_WIDTH * ended // max(len(jobs), 1)
         bar = Text.assemble(
             (f"run {run} ", "bold"),
@@ -143,7 +140,7 @@ def _redrawn(run: int) -> Iterator[_Show]:
             f" {ended}/{len(jobs)} jobs, {duration(now - began)}",
         )
         live.update(Group(*active, bar))
-        if finished := [line(job) for job in changed if _ended(job)]:
+        if finished := [line(job) for job in changed if job.ended]:
             live.console.print(Group(*finished))
         live.refresh()
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 from farm.audit.tables import SUPPORT_WORDS
 from farm.report.model import CHANGE_RULES, Artifact, Fatbin, JobReport, Launch, Report, RunsOn
 from farm.report.table import Cell, Table, code, number, state, table
-from farm.report.wording import count, duration, size
+from farm.text import count, duration, size
 
 _SEVERITIES = ("error", "warning", "note")
 _MOST_FINDINGS = 200

@@ -1,4 +1,4 @@
-"""The report in a terminal: progress while a run goes on, and a summary at its end."""
+"""The report in a terminal: the summary at the end of a run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 import click
 
 from farm.report.model import JobReport, LogLine, Report
-from farm.report.progress import COLOURS, live_progress
-from farm.report.wording import duration, headline, printable, shell_command, size, tally
-
-__all__ = ["failure_lines", "live_progress", "print_summary"]
+from farm.report.progress import COLOURS
+from farm.report.wording import headline, shell_command, tally
+from farm.text import duration, printable, size
 
 _MOST_FAILURES, _MOST_FINDINGS, _LOG_LINES = 10, 10, 8
 

@@ -1,12 +1,10 @@
-"""Numbers, times and verdicts as people read them."""
+"""States and verdicts as people read them."""
 
-import re
 import shlex
-import time
 from collections import Counter
 
-from farm.audit.tables import size_text
 from farm.report.model import JobReport, Report
+from farm.text import count
 
 # A state is never told by colour alone.
 MARKS = {
@@ -26,32 +24,6 @@ MARKS = {
     "running": "▸",
     "waiting": "…",
 }
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])")
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-size = size_text  # as `farm inspect` words it
-
-
-def printable(text: str) -> str:
-    """Without anything that would steer a terminal or break an XML file."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 9.95:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m".removesuffix(" 00m")
-    return f"{minutes}m {rest:02}s".removesuffix(" 00s") if minutes else f"{rest}s"
-
-
-def moment(epoch: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(epoch))
 
 
 def shell_command(report: Report, job: JobReport) -> str:

@@ -21,7 +21,7 @@ def reopen_run(store: Store, run: int, *, failed: bool = False) -> bool:
         due = {job.id for job in records if job.state in (_UNPASSED if failed else _UNDECIDED)}
         while more := {job.id for job in records if not due.isdisjoint(job.after)} - due:
             due |= more
-        unfinished = not records or any(job.state in ("waiting", "running") for job in records)
+        unfinished = not records or not all(job.ended for job in records)
         if not (due or unfinished or store.runs.get(run).verdict is None):
             return False
         ended = [job.id for job in records if job.id in due and job.finished]

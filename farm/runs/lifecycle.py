@@ -10,7 +10,7 @@ from farm.pipeline.plan import plan
 from farm.report.files import save_report, write_out
 from farm.report.gather import gather_report
 from farm.report.model import Report
-from farm.report.terminal import live_progress
+from farm.report.progress import live_progress
 from farm.runs.inputs import RunInputs, load_inputs, save_inputs
 from farm.runs.secrets import step_secrets
 from farm.store.home import Store

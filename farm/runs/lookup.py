@@ -1,12 +1,12 @@
 """Finds the run and the jobs that a command line names."""
 
 from collections.abc import Sequence
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from farm.errors import UsageError
 from farm.store.home import Store
 from farm.store.jobs import JobRecord
+from farm.text import did_you_mean
 
 
 def run_and_job(store: Store, words: Sequence[str]) -> tuple[int, str]:
@@ -25,9 +25,8 @@ def jobs_named(store: Store, run: int, name: str) -> list[JobRecord]:
         job for job in jobs if job.id.startswith(name) or fnmatchcase(job.id, name)
     ]
     if name and not found:
-        close = get_close_matches(name, [job.id for job in jobs], n=1)
         raise UsageError(
-            f"run {run} has no job {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""),
+            f"run {run} has no job {name!r}{did_you_mean(name, (job.id for job in jobs))}",
             fix=f"`farm runs {run}` lists its jobs",
         )
     return found

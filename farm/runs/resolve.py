@@ -23,6 +23,7 @@ from farm.runs.options import BuildOptions
 from farm.runs.secrets import secret_file
 from farm.runs.version import find_version
 from farm.store.home import Store
+from farm.text import did_you_mean
 
 _RECENT = 60  # seconds for which a mere plan trusts a probe
 
@@ -86,12 +87,9 @@ def chosen_targets(recipe: Recipe, asked: tuple[str, ...]) -> list[Target]:
     for pattern in patterns:
         found = {name for name in names if fnmatchcase(name.lower(), pattern.lower())}
         if not found:
-            from difflib import get_close_matches
-
-            close = get_close_matches(pattern.replace("arm64", "aarch64"), names, n=1)
-            guess = f"did you mean {close[0]!r}? " if close else ""
+            guess = did_you_mean(pattern.replace("arm64", "aarch64"), names)
             raise UsageError(
-                f"farm.toml has no target {pattern!r}", fix=f"{guess}it has {', '.join(names)}"
+                f"farm.toml has no target {pattern!r}{guess}", fix=f"choose from {', '.join(names)}"
             )
         chosen |= found
     return [target for target in recipe.targets if target.name in chosen or not patterns]

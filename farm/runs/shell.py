@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from farm.engine.fleet import Fleet
-from farm.engine.placement import some_names
 from farm.errors import UsageError
 from farm.jobs.job import Context, NodeWork
 from farm.jobs.outcome import Outcome
@@ -16,6 +15,7 @@ from farm.runs.lookup import jobs_named
 from farm.store.cache import StoreCache
 from farm.store.home import Store
 from farm.store.jobs import JobRecord
+from farm.text import some_of
 
 
 def open_shell(store: Store, run: int, name: str, say: Callable[[str], None]) -> int:
@@ -27,7 +27,7 @@ def open_shell(store: Store, run: int, name: str, say: Callable[[str], None]) ->
     assert record.node is not None
     before, outcomes = job.after + job.awaits, store.jobs.outcomes(run)
     if unfinished := [id for id in before if id not in outcomes]:
-        raise UsageError(f"{job.id} waits for {some_names(unfinished)}", fix="try again later")
+        raise UsageError(f"{job.id} waits for {some_of(unfinished)}", fix="try again later")
     with tempfile.TemporaryDirectory(dir=store.run_folder(run)) as scratch:
         context = Context(
             upstream={id: outcomes[id] for id in before},
@@ -70,7 +70,7 @@ def _one_job(store: Store, run: int, name: str) -> JobRecord:
         )
     chosen = [job for job in on_nodes if job.state == "failed"] or on_nodes
     if len(chosen) > 1:
-        raise UsageError(f"name one job of run {run}: {some_names(job.id for job in chosen)}")
+        raise UsageError(f"name one job of run {run}: {some_of(job.id for job in chosen)}")
     return chosen[0]
 
 

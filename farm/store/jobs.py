@@ -32,6 +32,10 @@ class JobRecord(Struct, frozen=True, kw_only=True):
     finished: float | None
     cached: bool
 
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("waiting", "running")
+
 
 class Jobs:
     def __init__(self, database: Database) -> None:

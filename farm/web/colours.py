@@ -9,7 +9,7 @@ from rich.ansi import AnsiDecoder
 from rich.color import ColorSystem
 from rich.style import Style
 
-from farm.report.wording import printable
+from farm.text import printable
 
 _STYLE_CODE = re.compile(r"(\x1b\[[0-9;]{0,64}m)")
 

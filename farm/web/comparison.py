@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from farm.report.model import Report
 from farm.report.table import Cell, Table, code, number, state, table
-from farm.report.wording import duration, size
+from farm.text import duration, size
 
 _Facts = Mapping[str, Cell]
 _SLOWER_SHOWN = 10

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Sequence
 
 from farm.errors import Fault, UsageError
-from farm.report.wording import printable
 from farm.store.home import Store
+from farm.text import printable
 
 _PATIENCE, _GLANCE = 120, 0.1  # seconds; fetching the source and probing nodes can be slow
 _SAID_BYTES = 2000

@@ -148,7 +148,7 @@ def _active(store: Store, run: RunRecord, live: bool) -> ActiveRun:
         live=live,
         started=run.started,
         jobs=len(jobs),
-        ended=sum(job.state not in ("waiting", "running") for job in jobs),
+        ended=sum(job.ended for job in jobs),
         active=tuple(
             ActiveJob(
                 id=job.id, state=job.state, node=job.node, reason=job.reason, started=job.started

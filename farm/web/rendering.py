@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment
 
 from farm.report import html
-from farm.report.wording import count, duration
+from farm.text import count, duration
 from farm.web.endpoint import API, file_url, log_url
 
 _HERE = Path(__file__).parent

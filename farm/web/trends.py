@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from farm.report.wording import duration, size
 from farm.store.summaries import RunSummary
+from farm.text import duration, size
 
 RUNS = 30
 _BYTE_STEPS = [

@@ -61,7 +61,7 @@ done
 """
 ENV = {"FARM_GRACE": "3s", "TOKEN": "open-sesame", "SOURCE_DATE_EPOCH": "1700000000"}
 # The real command, but quicker to notice a silent network.
-FARM = "import farm.nodes.ssh_wire as w; w.SILENCE = 3; from farm.cli.main import main; main()"
+FARM = "import farm.nodes.ssh.wire as w; w.SILENCE = 3; from farm.cli.main import main; main()"
 LONGEST = 240  # seconds; a command that takes longer hangs
 
 

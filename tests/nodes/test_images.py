@@ -11,8 +11,8 @@ from farm.errors import Fault, ProjectError
 from farm.jobs.environment import Container, Image
 from farm.jobs.machine import Machine, Node
 from farm.jobs.request import Input, Needs, Request
+from farm.nodes.environments import refusal
 from farm.nodes.host import Claim
-from farm.nodes.refusal import refusal
 from tests.rigs.fixtures import require
 from tests.rigs.images import CLEAN, DEVEL
 from tests.rigs.sandbox import wait_until

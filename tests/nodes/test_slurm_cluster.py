@@ -3,7 +3,7 @@
 import pytest
 
 from farm.config.slurm import Slurm
-from farm.nodes.slurm_cluster import gres_of, offer_of, read_nodes
+from farm.nodes.slurm.cluster import gres_of, offer_of, read_nodes
 
 SINFO = """\
 sinfo: a warning

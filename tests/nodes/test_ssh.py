@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from farm.config.inventory import NodeEntry
 from farm.errors import NodeRefused, NodeUnreachable
 from farm.jobs.request import Request
-from farm.nodes import ssh_wire
-from farm.nodes.known_hosts import names
-from farm.nodes.trust import offered_key, trust
+from farm.nodes.ssh import wire
+from farm.nodes.ssh.known_hosts import names
+from farm.nodes.ssh.trust import offered_key, trust
 from tests.rigs.sandbox import run, wait_until
 
 
@@ -134,7 +134,7 @@ def test_a_chatty_login_shell_that_is_not_bash(drive, ssh_node):
 
 
 def test_a_job_survives_a_cut_and_a_silent_network_but_not_a_restart(drive, ssh_node, monkeypatch):
-    monkeypatch.setattr(ssh_wire, "SILENCE", 3)
+    monkeypatch.setattr(wire, "SILENCE", 3)
     driver = drive(ssh_node.entry())
     attempt = driver.start("sleep 600")
     ssh_node.cut_connections()
@@ -156,7 +156,7 @@ def test_a_job_survives_a_cut_and_a_silent_network_but_not_a_restart(drive, ssh_
 
 
 def test_a_slow_answer_is_not_a_silent_network(drive, ssh_node, monkeypatch):
-    monkeypatch.setattr(ssh_wire, "SILENCE", 3)
+    monkeypatch.setattr(wire, "SILENCE", 3)
     (ssh_node.bin / "nvidia-smi").write_text("#!/bin/sh\nsleep 4.5\n")
     (ssh_node.bin / "nvidia-smi").chmod(0o755)
     assert drive(ssh_node.entry()).host.probe().trouble == ""

@@ -1,7 +1,7 @@
 import io
 import sys
 
-from farm.report.terminal import live_progress
+from farm.report.progress import live_progress
 from tests.rigs.sandbox import wait_until
 
 

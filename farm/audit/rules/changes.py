@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from farm.audit.catalogue import finding
 from farm.audit.inspection import Inspection
-from farm.audit.rules import some_of
 from farm.audit.runs_on import WORST_FIRST
-from farm.audit.tables import SUPPORT_WORDS, size_text
+from farm.audit.tables import SUPPORT_WORDS
 from farm.cuda.versions import is_newer
 from farm.jobs.outcome import Finding
+from farm.text import size, some_of
 
 _FLOORS = {"driver": "driver", "glibc": "glibc", "glibcxx": "GLIBCXX", "cxxabi": "CXXABI"}
 _GROWTH = 1.2
@@ -38,7 +38,7 @@ def check_changes(old: Inspection, new: Inspection) -> Iterator[Finding]:
     if gone := [path for path in old.members if _versionless(path) not in kept]:
         yield finding("file-gone", "", f"{some_of(gone, 10)}: {since}, and now gone")
     if new.bytes > max(old.bytes * _GROWTH, old.bytes + _LEAST_GROWTH):
-        message = f"grew from {size_text(old.bytes)} {since} to {size_text(new.bytes)}"
+        message = f"grew from {size(old.bytes)} {since} to {size(new.bytes)}"
         yield finding("size-grown", "", message)
 
 

@@ -11,13 +11,13 @@ from farm.audit.catalogue import finding
 from farm.audit.kernels import Module, modules_of
 from farm.audit.policy import Policy
 from farm.audit.release import NVRTC, SERVER_ARM, Release
-from farm.audit.rules import some_of
 from farm.audit.runs_on import driver_of, toolkits_of
 from farm.binary.fatbin import Fatbin
 from farm.config.audit import ArchScope
 from farm.cuda.archs import ArchList, parse_archs
 from farm.cuda.versions import is_newer, version_key
 from farm.jobs.outcome import Finding
+from farm.text import some_of
 
 _JETSON_ARCHS = {"53", "62", "72", "87"}  # Thor, 110, takes the server toolkit
 _JETSON_NAME = re.compile(r"(?<![a-z])(jetson|jetpack|tegra|l4t|orin|xavier)(?![a-z])")

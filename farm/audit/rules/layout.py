@@ -8,9 +8,9 @@ from farm.audit.catalogue import finding
 from farm.audit.policy import Policy
 from farm.audit.release import Item, Release
 from farm.audit.survey import HOME_FOLDERS
-from farm.audit.tables import size_text
 from farm.config.values import size_bytes
 from farm.jobs.outcome import Finding, Severity
+from farm.text import size
 
 _SHARED_LIBRARY = re.compile(r".+\.so(\.\d+)*")
 _LINKER_SCRIPT = re.compile(r"\b(INPUT|GROUP) *\(")
@@ -42,9 +42,7 @@ def check_files(release: Release, policy: Policy) -> Iterator[Finding]:
 def check_size(release: Release, policy: Policy) -> Iterator[Finding]:
     limit = size_bytes(policy.audit.max_size)
     if release.kind != "folder" and 0 < limit <= release.size:
-        message = (
-            f"{release.name} is {size_text(release.size)}; it must be under {size_text(limit)}"
-        )
+        message = f"{release.name} is {size(release.size)}; it must be under {size(limit)}"
         yield finding("too-large", "", message)
 
 

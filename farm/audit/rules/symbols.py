@@ -9,9 +9,9 @@ from farm.audit.catalogue import finding
 from farm.audit.loading import Load, loads_of
 from farm.audit.policy import Policy
 from farm.audit.release import Item, Release
-from farm.audit.rules import some_of
 from farm.audit.wheel import requirements_of
 from farm.jobs.outcome import Finding
+from farm.text import some_of
 
 # What an interpreter gives to the modules that it loads.
 _FROM_A_HOST = re.compile(r"_?Py|napi_|node_api_|uv_|lua|rb_|JNI_|__(asan|ubsan|tsan)_")

@@ -31,12 +31,6 @@ farm_serve() {
     done
 }
 
-farm_script() {
-    local text=$1
-    shift
-    (eval "$text")
-}
-
 farm_become() {
     printf '%s=0\n' "$farm_mark"
     exec "$@" 2>/dev/null

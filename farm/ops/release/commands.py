@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from farm.config.recipe import Recipe
+from farm.engine.masking import Masker
 from farm.errors import ProjectError
 from farm.jobs.tree import Tree
 from farm.runs.secrets import read_secret
@@ -64,7 +65,7 @@ def _bash(
         errors="replace",
     )
     if done.returncode:
-        lines = _masked(done.stdout, secrets).splitlines()[-_LAST_LINES:]
+        lines = Masker(secrets.values()).text(done.stdout).splitlines()[-_LAST_LINES:]
         raise ProjectError(
             "\n    ".join([f"`{key}` in [publish] exited with {done.returncode}", *lines]),
             fix="mend it and publish again; nothing is uploaded twice",
@@ -79,10 +80,3 @@ def _variables_of_secrets(recipe: Recipe) -> set[str]:
     if table.s3:
         names |= {table.s3.access_key, table.s3.secret_key, table.s3.session_token or ""}
     return names | {secret.env for secret in recipe.secrets.values()}
-
-
-def _masked(text: str, secrets: Mapping[str, str]) -> str:
-    lines = {line.strip() for value in secrets.values() for line in value.splitlines()}
-    for line in sorted(filter(None, lines), key=len, reverse=True):
-        text = text.replace(line, "***")
-    return text

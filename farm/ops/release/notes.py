@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from farm.report.markdown import runs_on_markdown
 from farm.report.model import Report
-from farm.report.wording import size
+from farm.text import size
 
 
 def release_notes(report: Report, opening: str, added: Sequence[str]) -> str:

@@ -13,13 +13,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from farm.jobs.job import Context
+from farm.jobs.links import real_path
 from farm.jobs.outcome import Outcome, facts_of
 from farm.jobs.tree import Entry, Tree
-from farm.pipeline.toolchain import digest
+from farm.pipeline.keys import digest
 
 _PROBE = re.compile(rb"__has_include(?:_next)?\s*\(\s*(?:[<\"]([^>\"]+)|(\w))")
 _ANY_NAME = "*"
-_LONGEST_CHAIN = 40
 
 
 class Reading(Struct, frozen=True):
@@ -40,21 +40,8 @@ class SourceIndex:
 
     def file(self, path: str) -> Entry | None:
         """Follows links, as the compiler did."""
-        done: list[str] = []
-        left = path.split("/")
-        for _ in range(len(left) * _LONGEST_CHAIN):
-            if not left:
-                return self._entries.get("/".join(done))
-            part = left.pop(0)
-            if part == ".." and not done:
-                return None
-            done = done[:-1] if part == ".." else done if part in ("", ".") else [*done, part]
-            entry = self._entries.get("/".join(done))
-            if entry and entry.kind == "link":
-                if entry.content.startswith("/"):
-                    return None
-                done, left = done[:-1], entry.content.split("/") + left
-        return None
+        real = real_path(path, lambda at: e.target if (e := self._entries.get(at)) else None)
+        return None if real is None else self._entries.get(real)
 
     def content(self, path: str) -> str:
         entry = self.file(path)

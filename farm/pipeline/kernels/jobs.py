@@ -15,8 +15,8 @@ from farm.pipeline.compiling import Compiling
 from farm.pipeline.facts import FatbinFacts, KernelFacts
 from farm.pipeline.globs import matching, sources
 from farm.pipeline.kernels.shards import ALL, JOIN, Headers, KernelSet, Shard
+from farm.pipeline.keys import digest
 from farm.pipeline.snapshot import Snapshot
-from farm.pipeline.toolchain import digest
 from farm.pipeline.variables import substitute
 
 

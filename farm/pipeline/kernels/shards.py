@@ -15,8 +15,8 @@ from farm.jobs.tree import Tree
 from farm.pipeline.compiling import Compiling, output_lines
 from farm.pipeline.facts import ShardFacts, ToolchainFacts
 from farm.pipeline.kernels import cache as shard_cache
+from farm.pipeline.keys import digest
 from farm.pipeline.scripts import script
-from farm.pipeline.toolchain import digest
 
 JOIN, ALL = "join", "all"
 _NOTES = ("read", "outside")

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from farm.archive.read import read_members
 from farm.archive.write import Format, write_archive
 from farm.config.package import DEFAULT_FILENAME, Package
-from farm.config.written import did_you_mean
 from farm.errors import InputError, ProjectError
 from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome, facts_of
@@ -19,6 +18,7 @@ from farm.pipeline.facts import PackageFacts
 from farm.pipeline.package.bundle import link_to_bundled
 from farm.pipeline.package.layout import Arrangement, Layout
 from farm.pipeline.snapshot import Snapshot
+from farm.text import did_you_mean
 
 _REVISION = 1  # part of the cache key: raise it when the same layout packs differently
 _HOST_ONLY = (

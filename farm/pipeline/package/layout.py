@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from farm.config.package import Package
-from farm.config.written import did_you_mean
 from farm.errors import ProjectError
 from farm.jobs.tree import Blobs, Entry, Tree
 from farm.pipeline.package.collect import Wanted, wanted_by
 from farm.pipeline.package.links import restore_links
+from farm.text import did_you_mean
 
 
 class Layout(Struct, frozen=True):

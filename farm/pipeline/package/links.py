@@ -4,9 +4,8 @@ import posixpath
 from collections.abc import Mapping
 
 from farm.errors import ProjectError
+from farm.jobs.links import real_path
 from farm.jobs.tree import Entry, Tree
-
-_MOST_HOPS = 40
 
 
 def restore_links(files: Mapping[str, Entry], links: Mapping[str, str]) -> Tree:
@@ -44,21 +43,8 @@ def _content(path: str, entries: Mapping[str, Entry]) -> dict[str, str]:
 
 def _follow(path: str, target: str, entries: Mapping[str, Entry]) -> str | None:
     """Where a link at `path` would lead; None if out of the package, or round in a circle."""
-    here, waiting, hops = path.split("/")[:-1], target.split("/"), 0
-    if target.startswith("/"):
-        return None
-    while waiting:
-        name = waiting.pop(0)
-        if name == "..":
-            if not here:
-                return None
-            here.pop()
-        elif name not in ("", "."):
-            entry = entries.get("/".join([*here, name]))
-            if entry is None or entry.kind != "link":
-                here.append(name)
-            elif (hops := hops + 1) > _MOST_HOPS:
-                return None
-            else:
-                waiting[:0] = entry.content.split("/")
-    return "/".join(here)
+
+    def target_of(at: str) -> str | None:
+        return target if at == path else entries[at].target if at in entries else None
+
+    return real_path(path, target_of)

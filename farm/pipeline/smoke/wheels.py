@@ -10,9 +10,9 @@ from farm.errors import Fault
 from farm.jobs.job import Context
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Blobs, Tree
+from farm.pipeline.keys import digest
 from farm.pipeline.pypi import download_wheels
 from farm.pipeline.smoke.trial import Trial
-from farm.pipeline.toolchain import digest
 
 
 def packed_pip(blobs: Blobs) -> Tree:

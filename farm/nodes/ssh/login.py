@@ -10,9 +10,9 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from msgspec import Struct
 
 from farm.errors import NodeRefused, NodeUnreachable
-from farm.nodes.known_hosts import Known, Standing, read_known, standing
-from farm.nodes.ssh_config import Hop
-from farm.nodes.ssh_wire import WatchedTransport, dial
+from farm.nodes.ssh.config import Hop
+from farm.nodes.ssh.known_hosts import Known, Standing, read_known, standing
+from farm.nodes.ssh.wire import WatchedTransport, dial
 
 _CERTIFIED = "-cert-v01@openssh.com"
 

@@ -10,11 +10,11 @@ import paramiko
 
 from farm.config.inventory import NodeEntry
 from farm.errors import Fault
-from farm.nodes import ssh_wire
 from farm.nodes.connection import BASH, Channel
-from farm.nodes.ssh_config import Hop, route
-from farm.nodes.ssh_login import check_host_key, log_in, reaching, shake_hands
-from farm.nodes.ssh_wire import WatchedTransport
+from farm.nodes.ssh import wire
+from farm.nodes.ssh.config import Hop, route
+from farm.nodes.ssh.login import check_host_key, log_in, reaching, shake_hands
+from farm.nodes.ssh.wire import WatchedTransport
 
 
 class SshChannel:
@@ -46,7 +46,7 @@ class SshChannel:
 
     def _check_silence(self) -> None:
         if self._wire.fell_silent:
-            raise ConnectionError(f"the network has been silent for {ssh_wire.SILENCE:.0f} s")
+            raise ConnectionError(f"the network has been silent for {wire.SILENCE:.0f} s")
 
 
 class SshConnection:
@@ -63,14 +63,14 @@ class SshConnection:
     def open(self) -> Channel:
         hop, transport = self._connected()
         with reaching(self._name, hop):
-            channel = transport.open_session(timeout=2 * ssh_wire.SILENCE)
+            channel = transport.open_session(timeout=2 * wire.SILENCE)
             channel.set_combine_stderr(True)
             # So plain that any login shell, csh and fish too, reads it alike.
             channel.exec_command(f"exec {shlex.join(BASH)}")
         return SshChannel(channel, transport)
 
     def interact(self, command: Sequence[str]) -> int:
-        from farm.nodes.ssh_terminal import run_on_terminal
+        from farm.nodes.ssh.terminal import run_on_terminal
 
         hop, transport = self._connected()
         with reaching(self._name, hop):

@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from farm.config.inventory import NodeEntry
 from farm.errors import UsageError
-from farm.nodes.known_hosts import names
-from farm.nodes.ssh_config import route
-from farm.nodes.ssh_login import check_host_key, log_in, reaching, shake_hands
+from farm.nodes.ssh.config import route
+from farm.nodes.ssh.known_hosts import names
+from farm.nodes.ssh.login import check_host_key, log_in, reaching, shake_hands
 
 
 class OfferedKey(Struct, frozen=True, kw_only=True):

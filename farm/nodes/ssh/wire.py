@@ -9,7 +9,7 @@ from typing import Any
 
 import paramiko
 
-from farm.nodes.ssh_config import Hop
+from farm.nodes.ssh.config import Hop
 
 SILENCE = 20.0  # seconds without a byte from the node, after which the connection is dead
 _PINGS = 4  # in that time

@@ -15,16 +15,15 @@ from farm.nodes.host import Busy, Claim, Health
 from farm.nodes.launcher import Presence
 from farm.nodes.probe import probe_node
 from farm.nodes.shell import Shell, script
-from farm.nodes.slurm_cluster import Offer, gres_of, offer_of, read_nodes
-from farm.nodes.slurm_pools import Pools, ask
+from farm.nodes.slurm.cluster import Offer, gres_of, offer_of, read_nodes
+from farm.nodes.slurm.pools import Pools, ask
 
+_PROGRAMS = ("sbatch", "squeue", "scancel", "sinfo", "scontrol")
 _SLACK_MINUTES = 10  # five for the jobs that a worker ran before, and five to unpack inputs
 _NO_DOCKER = "containers are not run on Slurm; leave `image` out, or add a node that has Docker"
 
 
 class SlurmLauncher:
-    programs: tuple[str, ...] = ("sbatch", "squeue", "scancel", "sinfo", "scontrol")
-
     def __init__(self, settings: Slurm) -> None:
         self.script = script("slurm")
         self._settings = settings
@@ -35,7 +34,7 @@ class SlurmLauncher:
     def probe(self, shell: Shell) -> Health:
         """Hardware as Slurm knows it. The software is taken to be the login node's."""
         login = probe_node(shell)
-        if lacking := [name for name in self.programs if name not in login.machine.programs]:
+        if lacking := [name for name in _PROGRAMS if name not in login.machine.programs]:
             return Health(login.machine, f"it lacks {', '.join(lacking)}: is it a login node?")
         nodes = read_nodes(ask(shell, "farm_slurm_nodes", self._settings.partition), self._settings)
         if not nodes:

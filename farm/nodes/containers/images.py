@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from farm.errors import FarmError, Fault, ProjectError
 from farm.jobs.environment import Image
 from farm.jobs.machine import Machine
-from farm.nodes import image_builds
-from farm.nodes.docker_client import docker_client
+from farm.nodes.containers import builds
+from farm.nodes.containers.client import docker_client
 from farm.nodes.environment import Log
 from farm.nodes.probe import probe_script, read_probe
 from farm.nodes.shell import Shell
@@ -73,7 +73,7 @@ class Images:
     def _settle(self, client: docker.APIClient, image: Image, log: Log) -> str:
         if image.dockerfile:
             name = f"farm-build:{_hash(replace(image, setup=''))}"
-            image_builds.build(client, image, self._blobs, name, log)
+            builds.build(client, image, self._blobs, name, log)
         else:
             name = image.reference
             _fetch(client, name, log)
@@ -81,7 +81,7 @@ class Images:
         if image.setup:
             name = f"farm-setup:{_hash((details['Id'], image.setup))}"
             if not client.images(name, quiet=True):
-                image_builds.add_setup(client, details["Id"], image.setup, name, log)
+                builds.add_setup(client, details["Id"], image.setup, name, log)
             details = _inspect(client, name)
         # A registry's digest can be pulled again, and is the same on every node.
         pulled = not image.dockerfile and not image.setup and details.get("RepoDigests")
@@ -109,7 +109,7 @@ def _fetch(client: docker.APIClient, reference: str, log: Log) -> None:
     try:
         details = _inspect(client, reference)
     except docker.errors.APIError:
-        image_builds.pull(client, reference, log)
+        builds.pull(client, reference, log)
         return
     # A tag may have moved. An image made on the node must not be looked for in a registry.
     # The containerd store (which has descriptors) gives those a digest too, so the name must tell.
@@ -117,7 +117,7 @@ def _fetch(client: docker.APIClient, reference: str, log: Log) -> None:
     pulled = details.get("RepoDigests") and (names_registry or "Descriptor" not in details)
     if pulled and "sha256:" not in reference:
         try:
-            image_builds.pull(client, reference, log)
+            builds.pull(client, reference, log)
         except FarmError as error:
             log(f"using the node's copy; {error.message}")
 

@@ -1,0 +1,26 @@
+"""Following links among files that are not on a disk."""
+
+from collections.abc import Callable
+
+_MOST_LINKS = 40  # as in Linux
+
+
+def real_path(path: str, target_of: Callable[[str], str | None]) -> str | None:
+    """None if it loops or leads outside. `target_of` gives None for what is no link."""
+    done: list[str] = []
+    waiting = path.split("/")[::-1]
+    links = 0
+    while waiting:
+        part = waiting.pop()
+        if part == "..":
+            if not done:
+                return None
+            done.pop()
+        elif part not in ("", "."):
+            if (target := target_of("/".join([*done, part]))) is None:
+                done.append(part)
+            elif (links := links + 1) > _MOST_LINKS or target.startswith("/"):
+                return None
+            else:
+                waiting += target.split("/")[::-1]
+    return "/".join(done)

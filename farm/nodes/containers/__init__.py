@@ -1,0 +1,1 @@
+"""A node's Docker engine: its images and our containers."""
