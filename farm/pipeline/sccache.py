@@ -26,7 +26,7 @@ from farm.pipeline.pypi import download_wheels
 from farm.pipeline.scripts import script
 
 VERSION = "0.16.0"
-_SCRIPTS = ("sccache", "launch", "objects")
+_SCRIPTS = ("sccache", "launch", "objects", "nvcc")
 _CPUS = ("x86_64", "aarch64")
 _INNER_STEPS = ("CUBIN", "PTX", "CUDA (Device code)")  # of one call of nvcc
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".rs", ".pyx")
@@ -59,6 +59,7 @@ class Tally(Struct, frozen=True):
     compiles: int = 0
     hits: int = 0
     spread: dict[str, int] = {}  # steps that ran elsewhere, by the address of their server
+    failures: tuple[str, ...] = ()  # what it said of compiles that then passed without it
 
 
 def may_compile(source: Tree, commands: str) -> bool:
@@ -90,9 +91,11 @@ def tally(context: Context, result: Result) -> Tally:
     try:
         shown = msgspec.json.decode("".join(output_lines(context, result, "sccache")), type=_Shown)
     except msgspec.DecodeError:
-        return Tally()
+        shown = _Shown()
     hits = shown.stats.cache_hits.sources + len(output_lines(context, result, "restored"))
-    return Tally(hits + shown.stats.cache_misses.sources, hits, shown.stats.dist_compiles)
+    failures = tuple(output_lines(context, result, "alone"))
+    compiles = hits + shown.stats.cache_misses.sources + len(failures)
+    return Tally(compiles, hits, shown.stats.dist_compiles, failures)
 
 
 def program(context: Context, name: str, machine: Machine) -> Tree:

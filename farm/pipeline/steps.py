@@ -18,6 +18,7 @@ from farm.pipeline.keys import digest
 from farm.pipeline.package.collect import collect_files
 from farm.pipeline.scripts import script
 from farm.pipeline.snapshot import Snapshot
+from farm.text import count
 
 _NOT_CACHED = "a shell step can read anything, so it is reused only with `cache = true`"
 
@@ -83,6 +84,9 @@ class StepWork(NodeWork):
         seen = tally(context, result)
         for server, steps in sorted(seen.spread.items()):
             context.log(f"farm: compile steps that ran on {server.rpartition(':')[0]}: {steps}")
+        if seen.failures:
+            alone = count(len(seen.failures), "compile")
+            context.log(f"farm: {alone} passed only without sccache: {seen.failures[0][:500]}")
         facts = BuildFacts(
             compiles=seen.compiles,
             compile_hits=seen.hits,

@@ -49,6 +49,47 @@ def test_a_file_read_by_the_assembler_is_not_stale(project):
         assert text in built(project)[0]
 
 
+def test_nor_is_one_that_a_generated_source_reads(project):
+    c_project(project, '[build]\nrun = "sed s/@/./ app.txt >app.c && make app && ./app"\n')
+    embedded = r'asm(".data\ntext: @incbin \"text\"\n.byte 0\n.text"); extern char text[];'
+    project.write("app.txt", f"#include <stdio.h>\n{embedded}\nint main(void) {{ puts(text); }}\n")
+    for text in ("first text", "second text"):
+        project.write("text", text)
+        assert text in built(project)[0]
+
+
+def test_cmake_compiles_only_the_edited_kernel_as_a_plain_user(project, start_node, toolkit):
+    project.write("inventory/nodes.toml", start_node("builder", toolkit=toolkit).inventory())
+    project.write(
+        "farm.toml", HEAD + '[cuda]\narchs = "80"\n[build]\nrun = "cmake . && make -j2"\n'
+    )
+    project.write(
+        "CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.18)
+        set(CMAKE_CUDA_ARCHITECTURES 80-real)
+        project(kernels LANGUAGES CUDA)
+        add_library(kernels one.cu two.cu)
+        set(UNUSED ".incbin, as in llama.cpp's build for Metal")
+        """,
+    )
+    for name in ("one", "two"):
+        project.write(f"{name}.cu", f"__global__ void {name}() {{}}\n")
+    log, seen = built(project)
+    assert (seen, "without sccache" in log) == ((0, 2), False)
+    project.write("two.cu", "__global__ void other() {}\n")
+    assert built(project)[1] == (1, 2)
+
+
+def test_a_compile_that_fails_only_through_sccache_passes_and_is_told(project):
+    c_project(project, '[build]\nrun = "./stop && make app && ./app"\n')
+    broken = 'echo "echo it broke >&2; false" >>"$FARM_WORK/compilers/settings"'
+    project.write("stop", f"#!/bin/sh\n{broken}\n", program=True)
+    log, _ = built(project)
+    assert "value 1" in log
+    assert "1 compile passed only without sccache: it broke" in log
+
+
 def test_a_backend_that_cannot_start_does_not_fail_the_build(project):
     c_project(project, '[env]\nSCCACHE_CONF = "broken.conf"\n' + PLAIN_MAKE)
     project.write("broken.conf", "[[[")

@@ -22,6 +22,7 @@ for word; do
         ;;
     # Input that cannot be read twice, code for this very machine, and a configure step's probes.
     - | /dev/* | *=native* | native | *cmTC_* | *CompilerId* | conftest.*) exec "$@" ;;
+    *.[csS] | *.cc | *.cpp | *.cxx | *.cu) ! grep -qsF -e .incbin -- "$word" || exec "$@" ;;
     esac
 done
 [ -n "$compiles" ] || exec "$@"
@@ -31,7 +32,12 @@ through_sccache() {
     # shellcheck disable=SC2086
     unset ${FARM_DIST_HIDDEN-}
     # shellcheck source=/dev/null
-    . "$farm_wiring/settings" && exec "$FARM_SCCACHE" "$@"
+    . "$farm_wiring/settings" || return
+    if [[ $1 == /*/nvcc && -e $farm_wiring/nvcc ]]; then
+        export FARM_NVCC=$1
+        set -- "$farm_wiring/nvcc" "${@:2}"
+    fi
+    exec "$FARM_SCCACHE" "$@"
 }
 
 keeps='' compile=through_sccache
@@ -46,6 +52,8 @@ if [ -n "$keeps" ] && farm_restore_object; then
 elif { said=$("$compile" "$@" 2>&1 >&3 3>&-); } 3>&1; then
     [ -z "$keeps" ] || farm_keep_object "$said"
 else
-    exec "$@" # only the compiler itself may fail a build
+    "$@" || exit # only the compiler itself may fail a build
+    echo "${said//$'\n'/ }" >>"$FARM_WORK/out/alone"
+    exit 0
 fi
 [ -z "$said" ] || printf '%s\n' "$said" >&2

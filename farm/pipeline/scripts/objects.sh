@@ -6,7 +6,7 @@
 farm_can_keep() {
     local word before='' lists='' compiles=''
     object='' depfile='' named=() roots=("$FARM_WORK/src" /usr/include /usr/local/include)
-    for word; do
+    for word in "${@:2}"; do
         case $before in
         -o) object=$word ;;
         -MF | --dependency-output) depfile=$word ;;
@@ -65,7 +65,7 @@ farm_restore_object() {
 # COMMAND...: compiles through sccache, which would preprocess every arch once more just for the
 # dependency file. So gcc is asked to note what each of the real steps reads.
 farm_compile_and_list() (
-    command=() sources=() target=$object before='' noted=.farm-read.$$
+    command=() sources=() target=$object before='' noted=$PWD/.farm-read.$$
     for word; do
         case $before/$word in
         -MT/*) target=$word ;;
@@ -81,7 +81,7 @@ farm_compile_and_list() (
         esac
         before=$word
     done
-    [[ ${#sources[@]} == 1 && $target${sources[0]} != *[\ \$\#]* ]] || through_sccache "$@"
+    [[ ${#sources[@]} == 1 && $PWD$target${sources[0]} != *[\ \$\#]* ]] || through_sccache "$@"
     trap 'rm -f "$noted"' EXIT
     (export SUNPRO_DEPENDENCIES="$noted x" && through_sccache "${command[@]}") || exit
     # It is not gcc, a name has a space, or two steps wrote at once. The steps are now hits.

@@ -45,6 +45,9 @@ farm_write_shims() {
     for name in cc c++ {,"$FARM_PREFIX"}{gcc,g++} clang clang++ "$CC" "$CXX" nvcc; do
         farm_shim "$name" || return
     done
+    if [ "$FARM_SCCACHE" = "$FARM_WORK/sccache/sccache" ]; then
+        cp "$FARM_WORK/nvcc.sh" "$farm_wiring/nvcc" || return
+    fi
     chmod -R +x "$farm_wiring" || return
     # Builds look for the rest of the toolkit beside the nvcc on PATH.
     if name=$(command -v nvcc); then
@@ -56,8 +59,9 @@ farm_write_shims() {
 }
 
 # sccache does not see what `.incbin` reads, so with it every input becomes part of every key.
+# A source that the build generates is looked at by launch.sh.
 farm_salt() {
-    local kinds=(--include='*.'{c,cc,cpp,cxx,cu,cuh,h,hh,hpp,inc,in,s,S,cmake} --include=CMakeLists.txt)
+    local kinds=(--include='*.'{c,cc,cpp,cxx,cu,cuh,h,hh,hpp,inc,in,s,S})
     SCCACHE_C_CUSTOM_CACHE_BUSTER+=" $FARM_TOOLS_KEY"
     if grep -rqsF "${kinds[@]}" .incbin .; then
         SCCACHE_C_CUSTOM_CACHE_BUSTER+=" $FARM_INPUTS_KEY"
