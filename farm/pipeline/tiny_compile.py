@@ -18,7 +18,7 @@ def tiny_compile_job(snapshot: Snapshot, toolchain: Toolchain, target: str) -> J
     return Job(
         id=f"check/toolchain/{digest(toolchain)[:8]}",
         stage="check",
-        title=f"tiny compile{archs} ({toolchain.cpu})",
+        title=f"tiny compile{archs} ({toolchain.cpu if toolchain.host_code else 'fatbin'})",
         targets=(target,),
         work=_TinyCompile(snapshot, toolchain),
         after=("source",),
@@ -41,9 +41,9 @@ class _TinyCompile(NodeWork):
         if (key := self._key(context, site)) and (kept := context.cache.get(key)):
             context.log("this toolkit and compiler have taken these archs before")
             return replace(kept, cached=True)
-        return self._compiling.request(
-            context, site, self._compiling.tools(context, site), ["tiny"]
-        )
+        made = "program" if self._compiling.toolchain.host_code else "fatbin"
+        tools = self._compiling.tools(context, site)
+        return self._compiling.request(context, site, tools, ["tiny", made])
 
     def judge(self, context: Context, result: Result) -> Outcome:
         tools = self._compiling.tools(context, result.site)

@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from farm.config.recipe import Target
-from farm.config.steps import Place, Step
+from farm.config.steps import Kernels, Place, Step
 from farm.cuda.archs import ArchList, parse_archs
 from farm.errors import UsageError
 from farm.jobs.environment import Bare, Container, Environment, Image
@@ -32,6 +32,7 @@ class Toolchain(Struct, frozen=True, kw_only=True):
     environment: Environment
     labels: tuple[str, ...]
     env: dict[str, str]  # the recipe's variables that bear on which compiler runs, and how
+    host_code: bool = True  # False for work that only makes fatbins
 
     @property
     def cross(self) -> bool:
@@ -105,6 +106,7 @@ def toolchain_of(
         environment=_environment(snapshot, target, step, archs),
         labels=labels,
         env={name: env[name] for name in _COMPILER_VARIABLES + _FLAG_VARIABLES if name in env},
+        host_code=not isinstance(step, Kernels) or step.objects,
     )
 
 

@@ -36,6 +36,8 @@ farm_list_outputs() {
         cd "$1/out" && chmod -R u+rX . || exit
         find . -type f -print0 | tee ../outputs && end || exit
         { [ ! -s ../outputs ] || farm_hash <../outputs; } && end || exit
+        others=$(find . -mindepth 1 \( -type f -perm -100 -o -type d -empty -o -type l \)) || exit
+        [ -n "$others" ] || { end && end && end && exit; }
         find . -type f -perm -100 -print0 && end || exit
         find . -mindepth 1 -type d -empty -print0 && end || exit
         find . -type l -print0 | while IFS= read -r -d '' link; do

@@ -25,23 +25,35 @@ fi
 [ "$part" != join ] || cp "$FARM_WORK"/parts/* "$keep/"
 
 # Sets `owner` to the arch that the step $1 is for, or to "join".
+# A regular expression would take far longer on such long lines.
 find_owner() {
-    local pattern='\.compute_([0-9]+[af]?)\.cpp1\.ii"|^ptxas .*-arch=[a-z]+_([0-9]+[af]?) '
+    for owner in $FARM_SHARDS; do
+        case $1 in
+        *".compute_$owner.cpp1.ii\""* | ptxas\ *"-arch=sm_$owner "* | ptxas\ *"-arch=compute_$owner "*)
+            return
+            ;;
+        esac
+    done
     owner="join"
-    if [[ $1 =~ $pattern && " $FARM_SHARDS " == *" ${BASH_REMATCH[1]}${BASH_REMATCH[2]} "* ]]; then
-        owner=${BASH_REMATCH[1]}${BASH_REMATCH[2]}
-    fi
 }
 
-count=0
-while IFS= read -r step <&3; do
+set -f
+IFS=$'\n'
+# shellcheck disable=SC2206
+lines=($steps)
+unset IFS
+set +f
+
+count=0 joining=
+for step in "${lines[@]}"; do
     [[ $step == '#$ '* && $step != '#$ --'* ]] || continue
-    step=${step#'#$ '}
-    if [[ $step =~ ^([A-Za-z_]+)=(.*) ]]; then
-        export "${BASH_REMATCH[1]}=${BASH_REMATCH[2]}"
+    step=${step:3}
+    if [[ ${step:0:40} =~ ^[A-Za-z_]+= ]]; then
+        export "${step?}"
         continue
     fi
     find_owner "$step"
+    [ "$owner" != join ] || joining+=$step
     [[ $part == all || $part == "$owner" ]] || continue
     # Every part must give unnamed namespaces one name. nvcc would make it from the folder's path.
     if [[ $step =~ --module_id_file_name\ \"([^\"]*)\" ]]; then
@@ -50,12 +62,16 @@ while IFS= read -r step <&3; do
     fi
     [[ $step != *' -E '*'.ii"'* ]] || step+=" -MD -MT x -MF \"\$keep/$((++count)).d\""
     eval "$step" || exit
-done 3<<<"$steps"
+done
 
 shopt -s nullglob
 if [[ $part != join && $part != all ]]; then
-    rm -f "$keep"/*.ii
-    mv "$keep"/*_"$part".* "$out/parts/"
+    # A host object also includes files that no step names. A fatbin is spared the unused PTX.
+    parts=()
+    for file in "$keep"/*_"$part".*; do
+        [[ $file == *.ii || (-z $FARM_OBJECTS && $joining != *"${file##*/}"*) ]] || parts+=("$file")
+    done
+    mv "${parts[@]}" "$out/parts/"
 elif [ -n "$FARM_OBJECTS" ]; then
     mv "$keep"/*.fatbin "$out/$name.fatbin"
 fi

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Proves in seconds that the toolkit takes every arch and the host compiler.
+# tiny.sh program|fatbin: proves in seconds that the toolkit takes every arch and the host compiler.
 # shellcheck source=/dev/null
 . "$FARM_WORK/prelude.sh"
 
@@ -12,8 +12,13 @@ CUDA
 nvcc --version | sed -n 's/.*, V//p' | tee out/toolkit
 read -r -a gencode <<<"$FARM_GENCODE"
 set -x
-nvcc "${gencode[@]}" --threads "$FARM_JOBS" -c tiny.cu
+# Reading CUDA's headers is nearly all of such a compile, so only the first arch does.
+echo '__attribute__((global)) void tiny(int* out) { *out = 1; }' >bare.cu
+nvcc "${gencode[@]}" -D__CUDA_RUNTIME_H__ -fatbin bare.cu 2>/dev/null ||
+    nvcc "${gencode[@]}" --threads "$FARM_JOBS" -fatbin tiny.cu
+[ "$1" = program ] || exec nvcc "${gencode[@]:0:1}" -fatbin tiny.cu
+nvcc "${gencode[@]:0:1}" -c tiny.cu
 # A recipe that brings its own cross compiler also does its own linking.
 if [ -z "$FARM_PREFIX" ] || [[ $("$NVCC_CCBIN" -dumpmachine) == "$FARM_CPU"* ]]; then
-    nvcc "${gencode[@]}" --no-device-link tiny.o -o tiny
+    nvcc "${gencode[@]:0:1}" --no-device-link tiny.o -o tiny
 fi
