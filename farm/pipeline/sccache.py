@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from farm.config.steps import Step
 from farm.errors import FarmError
 from farm.jobs.job import Context
 from farm.jobs.machine import Machine
@@ -70,7 +71,7 @@ def may_compile(source: Tree, commands: str) -> bool:
 
 
 def with_sccache(
-    request: Request, context: Context, machine: Machine, tools: ToolchainFacts
+    request: Request, context: Context, machine: Machine, tools: ToolchainFacts, step: Step
 ) -> Request:
     sent = program(context, "sccache", machine)
     own = [input.tree.digest() for input in request.inputs if input.path != "cuda"]
@@ -78,6 +79,7 @@ def with_sccache(
         "FARM_CACHE_NAME": re.sub(r"[^\w.-]", "-", request.workspace, flags=re.ASCII)[:120],
         "FARM_TOOLS_KEY": digest(tools),
         "FARM_INPUTS_KEY": digest(own, request.env, request.files),
+        "FARM_SPARE_MEMORY": "" if step.memory_per_compile or step.memory else "1",
     }
     return replace(
         request,

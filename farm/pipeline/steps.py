@@ -75,7 +75,8 @@ class StepWork(NodeWork):
         from farm.pipeline.sccache import with_sccache
         from farm.pipeline.sccache_dist import with_aids
 
-        request = with_sccache(request, context, site.machine, self._tools(context, site))
+        tools = self._tools(context, site)
+        request = with_sccache(request, context, site.machine, tools, self.compiling.step)
         return with_aids(request, context, site, self.compiling, self.snapshot.nodes)
 
     def judge(self, context: Context, result: Result) -> Outcome:

@@ -81,6 +81,18 @@ def test_cmake_compiles_only_the_edited_kernel_as_a_plain_user(project, start_no
     assert built(project)[1] == (1, 2)
 
 
+def test_a_changed_header_of_the_node_is_not_stale(project, cuda, tmp_path):
+    header = tmp_path / "include/value.h"
+    header.parent.mkdir()
+    run = f"nvcc -I{header.parent} -MD -MF k.d -c k.cu -o k.o && grep -ao 'value [0-9]' k.o"
+    project.write("farm.toml", f'{HEAD}[cuda]\narchs = "80"\n[build]\nrun = "{run}"\n')
+    project.write("k.cu", '#include <value.h>\nconst char *text() { return "value " VALUE; }\n')
+    for value, hits in ((1, 0), (1, 1), (2, 0)):
+        header.write_text(f'#define VALUE "{value}"\n')
+        log, seen = built(project)
+        assert (f"value {value}" in log, seen) == (True, (hits, 1))
+
+
 def test_a_compile_that_fails_only_through_sccache_passes_and_is_told(project):
     c_project(project, '[build]\nrun = "./stop && make app && ./app"\n')
     broken = 'echo "echo it broke >&2; false" >>"$FARM_WORK/compilers/settings"'

@@ -36,6 +36,11 @@ through_sccache() {
     if [[ $1 == /*/nvcc && -e $farm_wiring/nvcc ]]; then
         export FARM_NVCC=$1
         set -- "$farm_wiring/nvcc" "${@:2}"
+        # After a small edit, one source would leave the other cores idle. If every compile took
+        # its archs side by side, sccache would queue them here and starve the other nodes.
+        if [ -n "${FARM_SPARE_MEMORY-}" ] && exec 6>"$farm_wiring/wide" && flock -n 6 2>/dev/null; then
+            set -- "$1" --threads "$FARM_JOBS" "${@:2}"
+        fi
     fi
     exec "$FARM_SCCACHE" "$@"
 }

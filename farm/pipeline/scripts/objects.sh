@@ -57,6 +57,7 @@ farm_namesakes() {
 farm_restore_object() {
     [ -e "$entry/whole" ] && [ "$context" = "$(<"$entry/context")" ] &&
         sha256sum --check --status "$entry/read" &&
+        [ "$(xargs -0 cksum <"$entry/outside")" = "$(<"$entry/checksums")" ] &&
         [ "$(farm_namesakes "$entry/names")" = "$(<"$entry/namesakes")" ] &&
         (cd "$entry" && sha256sum --check --status whole) &&
         cp "$entry/object" "$object" && cp "$entry/depfile" "$depfile" && touch "$entry"
@@ -105,16 +106,21 @@ farm_write_depfile() {
 # SAID
 farm_keep_object() (
     set -o pipefail
-    local asked='__has_include(_next)? *\( *[<"][^>"]*|__(DATE|TIME|TIMESTAMP)__' files=()
+    local asked='__has_include(_next)? *\( *[<"][^>"]*|__(DATE|TIME|TIMESTAMP)__' files=() inside=()
     while IFS= read -r word; do
         [[ -z $word || $word == *: ]] || files+=("$word")
     done < <(sed '1s/^[^:]*://; s/\\$//' "$depfile" | tr -s ' \t' '\n')
     [ "${#files[@]}" != 0 ] && rm -rf "$entry" && mkdir -p "$entry" || exit
     { printf '%s\n' "${files[@]}" && grep -ohE "$asked" -- "${files[@]}" | tr '<"' //; } >"$entry/names"
+    # The node's and the toolkit's headers are many megabytes, so a quick checksum serves for them.
+    for word in "${files[@]}"; do
+        if [[ $word == /* && $word != "$FARM_WORK"/src/* ]]; then printf '%s\0' "$word"; else inside+=("$word"); fi
+    done >"$entry/outside"
     ! grep -qE '^__(DATE|TIME)' "$entry/names" &&
-        sha256sum -- "${files[@]}" >"$entry/read" &&
+        xargs -0 cksum <"$entry/outside" >"$entry/checksums" &&
+        sha256sum -- "${inside[@]}" "$entry/checksums" >"$entry/read" &&
         cp "$object" "$entry/object" && cp "$depfile" "$entry/depfile" || exit
     farm_namesakes "$entry/names" >"$entry/namesakes"
     printf '%s' "$context" >"$entry/context" && printf '%s' "$1" >"$entry/said" && cd "$entry" &&
-        sha256sum context read names namesakes object depfile said >sums && mv sums whole
+        sha256sum context read outside names namesakes object depfile said >sums && mv sums whole
 ) 2>/dev/null
