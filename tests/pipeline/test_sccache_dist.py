@@ -59,6 +59,22 @@ def test_compiles_spread_and_then_outlive_the_other_node(project, pair):
     assert builder.processes() == lender.processes() == {}
 
 
+def test_a_kernel_compiled_on_another_node_has_the_same_code(project, pair):
+    project.write("fill.cu", "__global__ void fill(int *out) { *out = 1; }\n")
+    compare = """
+    for nvcc in nvcc "$CUDA_HOME/bin/nvcc"; do
+        "$nvcc" $FARM_GENCODE -MD -MF fill.d -c "$PWD/fill.cu" -o fill.o
+        objcopy -O binary -j .nv_fatbin fill.o "code.${#nvcc}"
+    done
+    cmp code.*
+    '''
+    """
+    project.write("farm.toml", HEAD + SPREAD[: SPREAD.index("gcc -c")] + compare)
+    (job,) = project.build(env=SECRET).jobs("build")
+    assert job["state"] == "passed", log_of(job)
+    assert f"ran on {pair[1].address}: 4" in log_of(job)
+
+
 @pytest.mark.parametrize("address", ["builder.lan", "0.0.0.0", "10.0.0.256", "10.0.0.1:80"])
 def test_an_address_must_be_one(project, address):
     project.write("farm.toml", HEAD + '[build]\nrun = "true"\n')
