@@ -78,7 +78,8 @@ def test_two_jobs_are_never_in_one_workspace(local):
 def test_a_job_that_ends_gives_a_hint(local):
     hint = threading.Event()
     local.host.notify(hint.set)
-    attempt = local.start("sleep 600")
+    attempt = local.start("echo up; sleep 600")
+    local.wait_for(attempt, "up")
     assert hint.wait(60)  # listening has begun
     hint.clear()
     local.host.stop(attempt)
