@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import click
 
-from farm.text import one_line
-
 
 def print_columns(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     lines = [head, *([_plain(cell) for cell in row] for row in rows)]
@@ -15,4 +13,5 @@ def print_columns(head: Sequence[str], rows: Sequence[Sequence[object]]) -> None
 
 
 def _plain(cell: object) -> str:
-    return one_line(str("" if cell is None else cell)) or "-"
+    text = " ".join(str("" if cell is None else cell).split())
+    return "".join(character if character.isprintable() else "?" for character in text) or "-"

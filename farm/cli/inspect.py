@@ -13,10 +13,11 @@ from farm.audit.policy import Policy, promised
 from farm.cli.main import JSON_SCHEMA
 from farm.config.audit import ArchScope, Audit
 from farm.errors import UsageError
-from farm.text import one_line, size
+from farm.text import size
 
 _MOST_ROWS = 30
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @click.command()
@@ -71,7 +72,7 @@ def command(
 
 
 def _lines(inspection: Inspection) -> Iterator[str]:
-    yield click.style(one_line(f"{inspection.name} ({size(inspection.bytes)})"), bold=True)
+    yield click.style(_printable(f"{inspection.name} ({size(inspection.bytes)})"), bold=True)
     if not inspection.runs_on.gpus:
         why = "; it compiles kernels at run time, with NVRTC" if inspection.uses_nvrtc else ""
         yield f"\nIt holds no GPU code{why}."
@@ -85,7 +86,7 @@ def _lines(inspection: Inspection) -> Iterator[str]:
     for finding in inspection.findings:
         label = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
         place = f"{finding.path}: " if finding.path else ""
-        yield f"{label}: " + one_line(f"{place}{finding.message} [{finding.rule}]")
+        yield f"{label}: " + _printable(f"{place}{finding.message} [{finding.rule}]")
         yield f"  fix: {finding.fix}"
     if not inspection.findings:
         yield "No findings."
@@ -99,10 +100,15 @@ def _runs_on(title: str, runs_on: RunsOn) -> Iterator[str]:
 def _table(title: str, rows: Sequence[Sequence[str]]) -> Iterator[str]:
     if not rows:
         return
-    shown = [[one_line(cell) for cell in row] for row in rows[:_MOST_ROWS]]
+    shown = [[_printable(cell) for cell in row] for row in rows[:_MOST_ROWS]]
     widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
-    yield click.style(f"\n{one_line(title)}", bold=True)
+    yield click.style(f"\n{_printable(title)}", bold=True)
     for row in shown:
         yield ("  " + "  ".join(map(str.ljust, row, widths))).rstrip()
     if len(rows) > _MOST_ROWS:
         yield f"  and {len(rows) - _MOST_ROWS} more, which --json lists"
+
+
+def _printable(text: str) -> str:
+    """A name from someone else's archive must not steer the terminal."""
+    return _UNPRINTABLE.sub("\ufffd", text)

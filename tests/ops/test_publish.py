@@ -214,6 +214,12 @@ def test_a_mistake_in_the_table_uploads_nothing(built, configure, site, line, co
     assert message in ran.err
 
 
+def test_even_a_short_line_of_a_secret_is_masked(built, configure):
+    configure("[publish]\nsecrets = ['KEY']\nsign = 'echo \"$KEY\" | tail -n 1; false'")
+    ran = built.farm("publish", 2, "--release", "v1", env={"KEY": "a-long-first-line\npin42"})
+    assert "exited with 1\n    ***\n" in ran.err
+
+
 def test_build_refuses_before_building_and_leaves_out_a_broken_optional_target(project, site):
     extra = '[target.linux-x86_64-extra]\noptional = true\nbuild = { run = "false" }\n'
     commit(project, "Say hello", hello_c=PROGRAM, farm_toml=RECIPE + extra)

@@ -65,7 +65,9 @@ def _bash(
         errors="replace",
     )
     if done.returncode:
-        lines = Masker(secrets.values()).text(done.stdout).splitlines()[-_LAST_LINES:]
+        # Line by line, so that even a short line of a longer secret is masked.
+        masker = Masker(line for value in secrets.values() for line in value.splitlines())
+        lines = masker.text(done.stdout).splitlines()[-_LAST_LINES:]
         raise ProjectError(
             "\n    ".join([f"`{key}` in [publish] exited with {done.returncode}", *lines]),
             fix="mend it and publish again; nothing is uploaded twice",
