@@ -59,3 +59,7 @@ class Project:
 
     def build(self, *arguments, env=None):
         return self.farm("build", "--json", *arguments, env=env)
+
+
+def log_of(job):
+    return Path(job["log"]).read_text()

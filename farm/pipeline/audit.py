@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from farm.config.package import Package
-from farm.config.recipe import Recipe, Target
+from farm.config.recipe import Target
 from farm.cuda.archs import ArchList, parse_archs
 from farm.errors import InputError
 from farm.jobs.job import Context, ControllerWork, Job
@@ -25,7 +25,6 @@ _JUDGING_CODE = ("audit", "binary", "cuda", "archive")
 
 
 def audit_job(
-    recipe: Recipe,
     snapshot: Snapshot,
     target: Target,
     package: Package,

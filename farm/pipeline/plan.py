@@ -109,7 +109,7 @@ class _TargetPlan:
         )
 
     def _release_jobs(self, builds: dict[str, str]) -> Iterator[Job]:
-        given = (self._recipe, self._snapshot, self._target)
+        given = (self._snapshot, self._target)
         packages, audits = {}, {}
         for package in self._target.package:
             packed = package_job(*given, package, builds)
@@ -117,7 +117,7 @@ class _TargetPlan:
             packages[package.name], audits[package.name] = packed.id, audited.id
             yield from (packed, audited)
         if packages:
-            yield from smoke_jobs(*given, packages, audits, tuple(builds.values()))
+            yield from smoke_jobs(self._recipe, *given, packages, audits, tuple(builds.values()))
 
     def _compiling(self, step: Step, *, native: bool = False) -> tuple[Compiling, str]:
         """With the id of the tiny compile that proves its toolchain, if it has CUDA."""

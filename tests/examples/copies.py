@@ -45,7 +45,3 @@ def unproven(ran, warnings=()):
 
 def errors(ran):
     return [(f["path"], f["message"]) for f in ran.json["findings"] if f["severity"] == "error"]
-
-
-def log_of(job):
-    return Path(job["log"]).read_text()

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from tests.examples.copies import copy, edit, log_of, unproven
+from tests.examples.copies import copy, edit, unproven
 from tests.ops.hello import commit, git
-from tests.project import Project
+from tests.project import Project, log_of
 
 KERNEL = "crates/ops-cuda/kernels/leaky_relu.cu"
 SUBMODULE = "third_party/cuda-on-cpu"

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.examples.copies import copy, drop, edit, errors, log_of, unproven
+from tests.examples.copies import copy, drop, edit, errors, unproven
 from tests.ops.hello import commit, git
-from tests.project import Project
+from tests.project import Project, log_of
 
 GPU_TEST = {"smoke/linux-x86_64/numbers"}
 

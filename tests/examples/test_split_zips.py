@@ -4,7 +4,8 @@ import zipfile
 
 import pytest
 
-from tests.examples.copies import MODES, copy, drop, edit, launches, log_of, unproven
+from tests.examples.copies import MODES, copy, drop, edit, launches, unproven
+from tests.project import log_of
 from tests.rigs.fixtures import require
 
 CPUS = {"x86_64": 62, "aarch64": 183}

@@ -86,7 +86,7 @@ def pack(project, tmp_path):
             scratch=folder,
             log=print,
         )
-        job = package_job(recipe, snapshot, target, target.package[0], {n: n for n in builds})
+        job = package_job(snapshot, target, target.package[0], {n: n for n in builds})
         return Packed(job.work.run(context), store, folder)
 
     return pack

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from farm.pipeline.scripts import script
-from tests.examples.copies import log_of
+from tests.project import log_of
 
 LINKER = "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"
 

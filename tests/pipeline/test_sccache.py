@@ -1,6 +1,7 @@
 """Builds that farm does not own get faster, and never stale."""
 
-from tests.pipeline.test_steps import HEAD, log_of
+from tests.pipeline.test_steps import HEAD
+from tests.project import log_of
 from tests.rigs.fixtures import require
 from tests.rigs.images import DEVEL
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from tests.pipeline.test_steps import HEAD, log_of
+from tests.pipeline.test_steps import HEAD
+from tests.project import log_of
 from tests.rigs.sandbox import wait_until
 
 SECRET = {"TOKEN": "hush-hush-1234"}

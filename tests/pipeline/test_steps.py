@@ -1,11 +1,8 @@
 import tarfile
-from pathlib import Path
+
+from tests.project import log_of
 
 HEAD = '[project]\nname = "app"\nversion = "1.0"\n'
-
-
-def log_of(job):
-    return Path(job["log"]).read_text()
 
 
 def test_a_failure_hidden_by_tail_names_its_line(project):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from farm.config.package import Package
-from farm.config.recipe import Recipe, Target
+from farm.config.recipe import Target
 from farm.jobs.job import Context, ControllerWork, Job
 from farm.jobs.outcome import Outcome
 from farm.jobs.tree import Tree
@@ -14,7 +14,7 @@ from farm.pipeline.snapshot import Snapshot
 
 
 def package_job(
-    recipe: Recipe, snapshot: Snapshot, target: Target, package: Package, builds: Mapping[str, str]
+    snapshot: Snapshot, target: Target, package: Package, builds: Mapping[str, str]
 ) -> Job:
     """`builds` gives the id of each build's job, by the build's name."""
     return Job(

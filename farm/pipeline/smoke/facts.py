@@ -38,7 +38,3 @@ class SmokeFacts(Struct, frozen=True, kw_only=True):
     launches: tuple[Launch, ...] = ()
     cold_seconds: float | None = None  # with empty caches
     warm_seconds: float | None = None  # again, with what the first run left in HOME
-
-    @property
-    def launched(self) -> bool:
-        return any(launch.state != "not-run" for launch in self.launches)
